@@ -1,12 +1,14 @@
 """Checks a range of seeds. From test/python: python -m random_kernels FIRST COUNT
 
-TEGULA_TARGET or DEVICE=cuda chooses where they run. TEGULA_VERIFY=1 assembles them too.
+TEGULA_TARGET or DEVICE=cuda chooses where they run.
 """
 
 import argparse
 import collections
 import faulthandler
+import gc
 import os
+import re
 import sys
 import tempfile
 
@@ -15,13 +17,15 @@ from random_kernels.generator import generate
 
 # What a program has made the compiler do, and how its block IR shows that.
 FEATURES = {
-    "pipeline": "block.channel",
-    "roles": "block.roles",
-    "window load": "block.copy_window",
-    "window store": "block.store_window",
-    "persistence": "block.persistent",
-    "pairs": "block.paired",
-    "spread": "block.spread",
+    "compiled": r"func",
+    "pipeline": r"block\.channel|own_scratch",
+    "roles": r"block\.roles",
+    "window load": r"block\.copy_window",
+    "window read by threads": r'(?s)^(?!.*"wgmma).*block\.copy_window',
+    "window store": r"block\.store_window",
+    "persistence": r"block\.persistent",
+    "pairs": r"block\.paired",
+    "spread": r"block\.spread",
 }
 
 
@@ -30,22 +34,32 @@ def main():
     parser.add_argument("first", type=int)
     parser.add_argument("count", type=int)
     parser.add_argument("--shrink", type=int, default=1, help="how many failures of each kind")
+    parser.add_argument(
+        "--verify", type=int, default=32, metavar="N", help="verify and assemble one program in N"
+    )
+    parser.add_argument("--stop", action="store_true", help="at the first failure")
     arguments = parser.parse_args()
 
     faulthandler.enable()
-    kinds, reached = collections.Counter(), collections.Counter()
+    gc.freeze()  # Or each collection walks through all of torch.
+    kinds, reached, count = collections.Counter(), collections.Counter(), 0
     for seed in range(arguments.first, arguments.first + arguments.count):
+        count += 1
         print(f"seed {seed}", end="\r", file=sys.stderr)
+        os.environ["TEGULA_VERIFY"] = str(int(seed % arguments.verify == 0))
+        os.environ["TEGULA_SEED"] = str(seed)
         program, stages = generate(seed), []
         failure = check(program, stages)
-        reached.update(name for name, mark in FEATURES.items() if any(mark in x for x in stages))
+        reached.update(k for k, mark in FEATURES.items() if any(re.search(mark, x) for x in stages))
         if failure:
             print(f"seed {seed}: {failure.kind}", flush=True)
             kinds[failure.kind] += 1
             if kinds[failure.kind] <= arguments.shrink:
                 program, failure = shrink(program, failure)
                 print(f"{program}\n{failure.details}\n", flush=True)
-    print(f"{kinds.total()} of {arguments.count} programs failed; reached: {dict(reached)}")
+            if arguments.stop:
+                break
+    print(f"{kinds.total()} of {count} programs failed; reached: {dict(reached)}")
     return int(bool(kinds))
 
 

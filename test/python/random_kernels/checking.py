@@ -42,10 +42,8 @@ def _define_kernel(source):
 def _check_launch(kernel, program, launch, stages):
     expected = expected_outputs(program, launch)
     outputs = [
-        torch.full((program.output_size,), UNWRITTEN, dtype=TORCH_TYPES[getattr(tl, name)]).to(
-            DEVICE
-        )
-        for name in expected
+        torch.full(array.shape, UNWRITTEN, dtype=TORCH_TYPES[getattr(tl, name)], device=DEVICE)
+        for name, array in expected.items()
     ]
     arrays = [array[launch.shift :] for array in (*_device_inputs(), *outputs)]
     options = {"num_warps": program.num_warps, "num_stages": program.num_stages}

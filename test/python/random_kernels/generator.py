@@ -1,17 +1,19 @@
 """Writes whole kernels, and the loops of matrix products that the compiler pipelines."""
 
 from random_kernels.program import FLOATS, SCALARS
-from random_kernels.statements import EXACT, MAX_ELEMENTS, Statements, Value, on_axis
+from random_kernels.statements import EXACT, MAX_ELEMENTS, Value, on_axis
+from random_kernels.views import Views
 
 
-class Generator(Statements):
+class Generator(Views):
     is_plain = False  # Whether operands keep to the forms that reach the fastest paths.
 
     def generate(self):
-        kind = self.rng.choices(
-            [self.mixture, self.matmul, self.attention, self.long_rows], [70, 15, 14, 1]
-        )
-        return self.finish(warps=kind[0]())
+        shares = {
+            self.mixture: 64, self.matmul: 15, self.small_matmul: 8, self.attention: 12.5,
+            self.long_rows: 0.5,
+        }  # fmt: skip
+        return self.finish(warps=self.rng.choices(list(shares), list(shares.values()))[0]())
 
     def oddly(self, probability):
         return self.chance(probability / 4 if self.is_plain else probability)
@@ -28,15 +30,28 @@ class Generator(Statements):
     def matmul(self):
         self.is_plain = True
         self.load((self.pick(1, 16),))
-        warps, rows, columns = self.pick((4, 64, 64), (4, 128, 128), (8, 128, 64), (8, 128, 128))
-        self.product_loop(rows, columns)
+        tilings = [(4, 64, 64), (4, 128, 128), (8, 128, 64), (8, 128, 128)]
+        if self.has_odd_extents or self.live:
+            tilings += [(4, 64, 128), (4, 64, 256), (4, 256, 32)]
+        warps, rows, columns = self.pick(*tilings)
+        self.product_loop(self.side(rows), self.side(columns))
         return warps
+
+    def small_matmul(self):
+        """The copy engine may fill its channel, but threads read the factors for themselves."""
+        self.is_plain = True
+        self.load((self.pick(1, 16),))
+        by_fma = "float32", "float32", ', input_precision="ieee"'
+        kind = self.pick(None, None, None, by_fma, by_fma, ("float64", "float64", ""))
+        self.product_loop(self.side(16, 32, 32), self.side(16, 32, 64), kind)
+        return self.pick(1, 2, 4, 4, 4, 4, 8)
 
     def attention(self):
         """Scores, a running maximum and a rescaled sum, with exact stand-ins for the exponentials."""
         self.is_plain = True
         type, warps = self.pick("float16", "bfloat16"), self.pick(2, 4, 4, 4, 8)
-        rows, keys, width = self.pick(64, 16 * warps), self.pick(16, 32, 64), self.pick(16, 32, 64)
+        rows, keys = self.side(64, 16 * warps), self.side(16, 32, 64)
+        width = self.side(16, 32, 64, *[128] * bool(self.has_odd_extents or self.live))
         query = self.operand_stream(type, rows, width, width, True)("0")
         sums = [
             self.let(f"tl.full({(rows, width)}, 0, tl.float32)", "v")
@@ -92,15 +107,19 @@ class Generator(Statements):
             ),
         )
         is_k_dense = self.chance(0.6)
-        if self.chance(0.2):
+        if is_left and self.oddly(0.15):
+            patches = self.image_patches(type)
+            return lambda k: self.let(f"{patches}.load(({origin}, {k}), ({width}, {depth}))")
+        if self.chance(0.3):
             order = 1 if is_k_dense else -1
             shape, block = [limit, total][::order], [width, depth][::order]
-            text = f"{base}, [{shape[0]}, {shape[1]}], [{stride}, 1], {block}"
-            descriptor = self.let(f"tl.make_tensor_descriptor({text})", "d")
-            flip = "" if is_k_dense == is_left else ".T"
-            return lambda k: self.let(
-                f"{descriptor}.load([{', '.join([origin, k][::order])}]){flip}"
-            )
+            text = f"{base}, [{shape[0]}, {shape[1]}], [{stride}, 1]"
+            if self.chance(0.6):
+                array, tail = self.let(f"tl.make_tensor_descriptor({text}, {block})", "d"), ")"
+            else:
+                array, tail = self.let(f"tl.make_view({text})", "w"), f", {block})"
+            tail += "" if is_k_dense == is_left else ".T"
+            return lambda k: self.let(f"{array}.load([{', '.join([origin, k][::order])}]{tail}")
         is_flipped = self.chance(0.25)
         k_axis = int(is_left != is_flipped)
         plain = on_axis(f"{origin} + tl.arange(0, {width})", 1 - k_axis, 2)
@@ -116,6 +135,7 @@ class Generator(Statements):
         def load(k):
             tests = [self.pick(f"({k} + {inner} < {total})", f"({inner} < {total} - {k})")]
             tests = tests * self.chance(0.6) + [f"({outer} < {limit})"] * self.chance(0.4)
+            tests += self.live_tests((width, depth) if k_axis else (depth, width))
             options = f", mask={' & '.join(tests)}, other={self.pick(0, 0, 0, 1)}" * bool(tests)
             at = pointer if advances else f"{pointer} + {k} * {k_step}"
             if wanders:
@@ -127,11 +147,13 @@ class Generator(Statements):
 
         return load
 
-    def product_loop(self, rows=None, columns=None):
-        type, result, options = self.product_type()
-        rows = rows or self.pick(16, 32, 64, 64, 64, 128)
-        columns = columns or self.pick(8, 16, 32, 64, 64)
-        depth = self.pick(32, 64, 128) if "8" in type else self.pick(16, 32, 64)
+    def product_loop(self, rows=None, columns=None, kind=None):
+        type, result, options = kind or self.product_type()
+        rows = rows or self.side(16, 32, 64, 64, 64, 128)
+        columns = columns or self.side(8, 16, 32, 64, 64)
+        depth = self.side(32, 64, 128) if "8" in type else self.side(16, 32, 64)
+        if options or type == "float64":  # Multiply-adds make long code.
+            rows, columns, depth = min(rows, 64), min(columns, 64), min(depth, 32)
         total = self.pick(*SCALARS, depth * self.rng.randint(1, 5), "pid * 32")
         left = self.operand_stream(type, rows, depth, total, True)
         right = self.operand_stream(type, columns, depth, total, False)
@@ -162,7 +184,15 @@ class Generator(Statements):
             "twice",
             "conditional",
             "busy",
+            "leaving",
+            "sliced",
         )
+        if style == "leaving":
+            with self.nested(f"if {k} {self.pick('==', '>', '% 3 ==')} {self.pick(0, 32, 'b')}:"):
+                self.line(self.pick("break", "continue", "return"))
+        if style == "sliced":
+            part = self.pick(":8", "8:", "::2", "1::2")
+            x, y = f"{x}[:, {part}]", f"{y}[{part}]"
         if style == "computed" and type in FLOATS:
             x, y = self.pick((f"{x} - 1", y), (x, f"-{y}"))
         if style == "chained" and type in ("float16", "float32") and acc.shape[1] <= 64:
@@ -196,7 +226,7 @@ class Generator(Statements):
         value = x.name if type == x.type else f"tl.cast(tl.cast({x}, tl.int32) % 100, tl.{type})"
         limits = (
             self.pick(height, f"tl.minimum(d, {height})"),
-            self.pick(columns, f"tl.minimum(c, {columns})"),
+            self.pick(self.live.get(columns, columns), f"tl.minimum(c, {columns})"),
         )
         base = f"out_{type} + {start}"
         if self.chance(0.3):
@@ -205,7 +235,9 @@ class Generator(Statements):
             return
         row = self.let(f"(pid * {rows} + tl.arange(0, {rows}))[:, None]", "i")
         column = self.let(f"tl.arange(0, {columns})[None, :]", "i")
-        mask = self.pick("", f", mask=({row} < {self.pick(limits[0], 'd')}) & ({column} < c)")
+        mask = self.pick("", f"({row} < {self.pick(limits[0], 'd')}) & ({column} < c)")
+        if mask := self.within_live_part(mask, x.shape):
+            mask = f", mask={mask}"
         self.line(f"tl.store({base} + {row} * {pitch} + {column}, {value}{mask})")
 
     def store(self, x=None):

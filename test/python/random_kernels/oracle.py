@@ -33,9 +33,10 @@ class Pointer:
     def live(self, mask):
         """The broadcast mask, and the offsets that it lets through."""
         offsets, mask = np.broadcast_arrays(self.offsets, mask)
-        if ((offsets[mask] < 0) | (offsets[mask] >= len(self.array))).any():
+        offsets = offsets[mask]
+        if offsets.min(initial=0) < 0:  # NumPy refuses only those past the end.
             raise IndexError("out of bounds")
-        return mask, offsets[mask]
+        return mask, offsets
 
 
 def load(pointer, mask=True, other=0):
@@ -79,6 +80,65 @@ class Descriptor:
         return pointer, mask
 
 
+class View:
+    """Holds the offset of every element, which NumPy's own transforms then move."""
+
+    HOLE = np.iinfo(np.int64).min
+
+    def __init__(self, base, offsets):
+        self.base, self.offsets = base, offsets
+
+    @classmethod
+    def make(cls, base, lengths, strides=None):
+        lengths = [max(int(n), 0) for n in lengths]
+        if strides is None:
+            return cls(base, np.arange(np.prod(lengths)).reshape(lengths))
+        return cls(base, sum(map(np.multiply, np.indices(lengths, sparse=True), strides)))
+
+    def reorder(self, *axes):
+        return View(self.base, self.offsets.transpose(axes))
+
+    def take(self, axis, indices):
+        """Where an index is outside the axis, there is a hole."""
+        widths = [(int(i == axis),) * 2 for i in range(self.offsets.ndim)]
+        fenced = np.pad(self.offsets, widths, constant_values=self.HOLE)
+        return View(self.base, fenced.take(np.add(indices, 1), axis, mode="clip"))
+
+    select = take
+
+    def pad(self, axis, before, after):
+        return self.take(axis, np.arange(-before, self.offsets.shape[axis] + after))
+
+    def slice(self, axis, *bounds):
+        return self.take(axis, np.arange(*bounds))
+
+    def window(self, axis, size, stride, dilation):
+        places = np.arange(0, self.offsets.shape[axis] - (size - 1) * dilation, stride)
+        return self.take(axis, places[:, None] + np.arange(size) * dilation)
+
+    def fold(self, axis, lengths):
+        shape = self.offsets.shape
+        return View(self.base, self.offsets.reshape(*shape[:axis], *lengths, *shape[axis + 1 :]))
+
+    def unfold(self, first, last):
+        shape = self.offsets.shape
+        return View(self.base, self.offsets.reshape(*shape[:first], -1, *shape[last + 1 :]))
+
+    def load(self, origin, shape, other=0):
+        return load(*self._block(origin, shape), other)
+
+    def store(self, origin, value):
+        pointer, mask = self._block(origin, value.shape)
+        store(pointer, value, mask)
+
+    def _block(self, origin, shape):
+        part = self
+        for axis, (start, extent) in enumerate(zip(origin, shape, strict=True)):
+            part = part.take(axis, start + np.arange(extent))
+        mask = part.offsets != self.HOLE
+        return self.base + part.offsets * mask, mask
+
+
 def cumsum(x, axis, reverse):
     return np.flip(np.cumsum(np.flip(x, axis), axis), axis) if reverse else np.cumsum(x, axis)
 
@@ -112,6 +172,7 @@ FUNCTIONS = {
     "join": lambda a, b: np.stack(np.broadcast_arrays(a, b), -1),
     "load": load,
     "make_tensor_descriptor": Descriptor,
+    "make_view": View.make,
     "max": np.max,
     "maximum": np.maximum,
     "min": np.min,
@@ -157,7 +218,8 @@ def expected_outputs(program, launch):
         "remainder": np.fmod,
     }
     exec(_compile(program.source), scope)
-    outputs = {x: np.full(program.output_size, UNWRITTEN, numpy_type(x)) for x in OUTPUT_TYPES}
+    sizes = zip(OUTPUT_TYPES, program.output_sizes, strict=True)
+    outputs = {name: np.full(size, UNWRITTEN, numpy_type(name)) for name, size in sizes}
     pointers = [Pointer(x[launch.shift :]) for x in (*inputs().values(), *outputs.values())]
     with np.errstate(over="ignore"):
         for place in np.ndindex(launch.grid):

@@ -33,7 +33,7 @@ class Program(NamedTuple):
     launches: tuple[Launch, ...]  # The later ones meet code that was compiled for the first.
     num_warps: int
     num_stages: int
-    output_size: int
+    output_sizes: tuple[int, ...]  # For each of `OUTPUT_TYPES`.
 
     def __str__(self):
         options = f"num_warps={self.num_warps}, num_stages={self.num_stages}"

@@ -60,7 +60,14 @@ class Statements:
         self.pick = lambda *choices: rng.choice(choices)
         self.chance = lambda p: rng.random() < p
         self.programs = self.pick(1, 2, 3, 3, 6)
-        self.has_odd_extents = self.chance(0.25)
+        self.has_odd_extents = self.chance(0.3)
+        # By extent, the leading part that most masks keep, as if the tile were padded by hand.
+        self.live = {
+            n: self.pick(n * 3 // 4, n * 3 // 4, n * 5 // 8, n // 2, n - 1, n // 2 + 1, n * 3 // 8)
+            for n in (8, 16, 32, 64, 128, 256)
+            if self.chance(0.7)
+        }
+        self.live = self.live if self.chance(0.25) else {}
         rows = " + tl.program_id(1) * tl.num_programs(0)" * (self.programs == 6)
         self.lines = [f"    pid = tl.program_id(0){rows}"]
         self.values, self.counters = [], ["pid"]
@@ -69,8 +76,8 @@ class Statements:
 
     def finish(self, warps):
         source = f"def kernel({', '.join(PARAMETERS)}):\n" + "\n".join(self.lines)
-        stages, size = self.pick(1, 2, 3, 3, 3, 4), max(self.written.values()) + 32
-        return Program(source, self.launches(), warps, stages, size)
+        stages, sizes = self.pick(1, 2, 3, 3, 3, 4), tuple(n + 32 for n in self.written.values())
+        return Program(source, self.launches(), warps, stages, sizes)
 
     def launches(self):
         """One that mostly suits the fast paths, and others that differ from it a little."""
@@ -112,7 +119,8 @@ class Statements:
         self.depth -= 1
         self.values, self.counters, self.loops = outer
 
-    def block(self, length):
+    def kinds(self):
+        """The statements that a block may hold, and their weights."""
         kinds = {
             self.load: 4, self.arithmetic: 6, self.choose: 2, self.convert: 2, self.reshape: 2,
             self.permute: 2, self.add_axis: 2, self.join_or_split: 1, self.slice: 1, self.chain: 1,
@@ -121,6 +129,10 @@ class Statements:
         }  # fmt: skip
         if self.depth < MAX_DEPTH:
             kinds |= {self.branch: 1.5, self.loop: 1.5, self.product_loop: 0.3}
+        return kinds
+
+    def block(self, length):
+        kinds = self.kinds()
         for kind in self.rng.choices(list(kinds), list(kinds.values()), k=length):
             kind()
 
@@ -130,6 +142,13 @@ class Statements:
         if self.has_odd_extents and self.chance(0.4):
             return self.pick(3, 5, 6, 12, 24, 48, 96, 100)
         return self.pick(1, 2, 4, 8, 16, 16, 32, 32, 64, 64, 128, 256)
+
+    def side(self, *extents):
+        """One of `extents`, or in a kernel of odd sizes often one that is padded to it."""
+        extent = self.pick(*extents)
+        if extent >= 16 and self.has_odd_extents and self.chance(0.6):
+            return self.pick(*[extent * 3 // 4] * 3, extent * 5 // 8, extent * 7 // 8, extent - 3)
+        return extent
 
     def shape(self):
         while True:
@@ -207,8 +226,18 @@ class Statements:
             tests.append(f"({self.rng.choice(self.counters)} != 1)")
         return f" {self.pick(*'&&&&&|')} ".join(tests)
 
-    def access_options(self, indices):
-        mask = self.mask(indices)
+    def live_tests(self, shape):
+        return [
+            f"({on_axis(f'tl.arange(0, {n})', axis, len(shape))} < {self.live[n]})"
+            for axis, n in enumerate(shape)
+            if n in self.live and self.chance(0.9)
+        ]
+
+    def within_live_part(self, mask, shape):
+        return " & ".join([f"({mask})"] * bool(mask) + self.live_tests(shape))
+
+    def access_options(self, indices, shape):
+        mask = self.within_live_part(self.mask(indices), shape)
         return f", mask={mask}{self.pick('', ', other=0', ', other=2')}" if mask else ""
 
     # Memory
@@ -227,7 +256,7 @@ class Statements:
             terms.append(f"tl.cast({x} % 64, tl.int32) * {self.pick(1, 16)}")
         offsets = " + ".join(terms or [self.start()])
         pointer = f"in_{type} + MIDDLE + {self.pick(offsets, f'({offsets})')}"
-        text = f"tl.load({pointer}{self.access_options(indices)})"
+        text = f"tl.load({pointer}{self.access_options(indices, shape)})"
         return self.define(text, type, shape, LARGEST_INPUT_FLOAT * (type in EXACT))
 
     def own_cells(self, x):
@@ -243,7 +272,7 @@ class Statements:
         if (start := self.reserve(x.type, size * self.programs)) is None:
             return None
         pointer = " + ".join([f"out_{x.type} + {start} + pid * {size}", *terms])
-        return pointer, self.mask(indices) if self.chance(0.3) else ""
+        return pointer, self.within_live_part(self.mask(indices) * self.chance(0.3), x.shape)
 
     def reserve(self, type, count):
         """Where `count` fresh elements of output start, if there is room."""
@@ -423,15 +452,16 @@ class Statements:
     def product_type(self):
         """The type of a dot's operands, that of its result, and its options."""
         type = self.pick("float16", "float16", "bfloat16", "float32", "float8e4nv", "int8")
+        type = "float64" if self.chance(0.04) else type
         options = ', input_precision="ieee"' * (type == "float32" and self.chance(0.2))
-        return type, "int32" if type == "int8" else "float32", options
+        return type, {"int8": "int32", "float64": type}.get(type, "float32"), options
 
     def product(self):
         type, result, options = self.product_type()
         x = self.value(lambda x: len(x.shape) in (2, 3) and x.shape[-1] <= 128)
         x = self.as_type(x or self.load((self.pick(16, 64), self.pick(16, 32, 64))), type, 8)
         *batch, rows, depth = x.shape
-        width = self.pick(1, 8, 16, 32, 64)
+        width = self.side(1, 8, 16, 32, 64)
         if math.prod((*batch, max(rows, depth), width)) > MAX_ELEMENTS:
             return
         shapes = (*batch, depth, width), (*batch, rows, width)
