@@ -70,6 +70,8 @@ struct Chip {
   unsigned sharedBytesPerBlock;
   unsigned sharedBytesPerMultiprocessor;
   unsigned registersPerMultiprocessor;
+  unsigned warpsPerMultiprocessor;
+  unsigned blocksPerMultiprocessor;
   bool loadsMatrices;
   bool storesMatrices;
   /// Copies from global to shared memory without passing through registers.

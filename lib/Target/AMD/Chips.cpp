@@ -101,6 +101,8 @@ static Chip describeChip(const char *name, unsigned generation,
                .sharedBytesPerBlock = sharedKilobytes << 10,
                .sharedBytesPerMultiprocessor = sharedKilobytes << 10,
                .registersPerMultiprocessor = 128 << 10,
+               .warpsPerMultiprocessor = 32,
+               .blocksPerMultiprocessor = 32,
                .nearBytes = 1 << 30,
                .createInstructionSet = createInstructionSet};
   std::vector<MatrixInstruction> &rows = chip.matrixInstructions;

@@ -59,7 +59,8 @@ static MatrixInstruction describeWgmma(const TypeRow &row) {
 }
 
 static Chip describeChip(const char *name, unsigned generation,
-                         unsigned sharedKilobytes) {
+                         unsigned sharedKilobytes, unsigned warps,
+                         unsigned blocks) {
   Chip chip = {.name = name,
                .generation = generation,
                .warpSize = 32,
@@ -67,6 +68,8 @@ static Chip describeChip(const char *name, unsigned generation,
                .sharedBytesPerBlock = sharedKilobytes << 10,
                .sharedBytesPerMultiprocessor = (sharedKilobytes + 1) << 10,
                .registersPerMultiprocessor = 64 << 10,
+               .warpsPerMultiprocessor = warps,
+               .blocksPerMultiprocessor = blocks,
                .loadsMatrices = true,
                .storesMatrices = generation >= 90,
                .copiesAsync = true,
@@ -83,7 +86,10 @@ static Chip describeChip(const char *name, unsigned generation,
 }
 
 std::vector<Chip> nvidia::listChips() {
-  return {describeChip("sm_80", 80, 163),   describeChip("sm_86", 86, 99),
-          describeChip("sm_89", 89, 99),    describeChip("sm_90a", 90, 227),
-          describeChip("sm_100", 100, 227), describeChip("sm_120", 120, 99)};
+  return {describeChip("sm_80", 80, 163, 64, 32),
+          describeChip("sm_86", 86, 99, 48, 16),
+          describeChip("sm_89", 89, 99, 48, 24),
+          describeChip("sm_90a", 90, 227, 64, 32),
+          describeChip("sm_100", 100, 227, 64, 32),
+          describeChip("sm_120", 120, 99, 48, 24)};
 }
