@@ -272,6 +272,14 @@ Conversion Conversion::plan(const RegisterLayout &from,
 
   SmallVector<Bases> rows = {takeFitting(run.empty() ? common : joinBits(run),
                                          elementBytes, kVectorBytes)};
+  // One side may hold more of the run than the other.
+  for (const RegisterLayout *side : {&to, &from}) {
+    Index longer = joinBits(run);
+    while (longer << 1 & ~longer & side->getRegisterMask())
+      longer |= longer << 1;
+    if (longer != joinBits(run))
+      rows.push_back(takeFitting(longer, elementBytes, kVectorBytes));
+  }
   if (storesMatrices)
     addMatrixRows(rows, from, common, elementBytes);
   if (loadsMatrices)
