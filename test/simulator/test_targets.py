@@ -46,7 +46,7 @@ PRODUCTS = [
     (torch.float16, torch.float16, torch.float16, ".*"),
     (torch.bfloat16, torch.bfloat16, torch.float32, ".*"),
     (torch.float32, torch.float32, torch.float32, "sm_.*|gfx9.*"),
-    (torch.float64, torch.float64, torch.float64, "gfx9.*"),
+    (torch.float64, torch.float64, torch.float64, "sm_.*|gfx9.*"),
     (torch.int8, torch.int8, torch.int32, ".*"),
     (E4M3, E5M2, torch.float32, "sm_(89|90a|1..)|gfx.*"),
     (torch.float8_e5m2fnuz, torch.float8_e4m3fnuz, torch.float32, "gfx942"),
@@ -110,3 +110,13 @@ def test_a_loop_that_loads_ahead_has_a_barrier_for_each_factor(monkeypatch):
     # Each conversion has one inside it.
     assert loop.count("block.convert") == 2
     assert "tile.barrier" not in loop
+
+
+def test_a_factor_is_read_in_longer_runs_than_its_writers_hold(monkeypatch):
+    monkeypatch.setenv("TEGULA_TARGET", "gfx942")
+    a, b, c = torch.ones(256, 128).half(), torch.ones(128, 128).half(), torch.empty(256, 128)
+    # A thread loads two rows of `b`, and the instruction takes four.
+    sizes = {"BM": 256, "BN": 128, "BK": 64, "num_warps": 8}
+    kernel = tiled_kernels._matmul[(1,)](0, a, b, c, 256, 128, 128, **sizes)
+    assert c.eq(128).all()
+    assert set(re.findall(r"ds_read\w*_(b\d+)", assembly_of(kernel))) <= {"b64", "b128"}

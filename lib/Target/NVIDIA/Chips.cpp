@@ -47,6 +47,20 @@ static MatrixInstruction describeMma(const TypeRow &row) {
                 {stepN(2), stepN(4), stepM(1), stepM(2), stepM(4)}}};
 }
 
+// "Matrix Fragments for mma.m8n8k4 with .f64 floating point type".
+static MatrixInstruction describeDoubleMma() {
+  return {
+      .name = "mma.f64.f64",
+      .operands = F64,
+      .sum = F64,
+      .m = 8,
+      .n = 8,
+      .k = 4,
+      .a = {{}, {stepK(1), stepK(2), stepM(1), stepM(2), stepM(4)}},
+      .b = {{}, {stepK(1), stepK(2), stepN(1), stepN(2), stepN(4)}},
+      .c = {{stepN(1)}, {stepN(2), stepN(4), stepM(1), stepM(2), stepM(4)}}};
+}
+
 // Four warps stack the fragments of `mma` along M.
 static MatrixInstruction describeWgmma(const TypeRow &row) {
   MatrixInstruction instruction = describeMma(row);
@@ -82,6 +96,11 @@ static Chip describeChip(const char *name, unsigned generation,
   for (const TypeRow &row : kTypes)
     if (row.operands != F8 || generation >= 89)
       chip.matrixInstructions.push_back(describeMma(row));
+  // From Hopper on, only the larger shapes run at the full rate.
+  if (generation >= 90)
+    chip.matrixInstructions.push_back(
+        describeMma({"f64.f64.m16", F64, F64, 1}));
+  chip.matrixInstructions.push_back(describeDoubleMma());
   return chip;
 }
 

@@ -305,7 +305,10 @@ Values Instructions::multiply(const MatrixInstruction &instruction,
                               const ProductTypes &types, ValueList a,
                               ValueList b, ValueList c) {
   Assembly ptx(ir);
-  Values sum = types.sum.isF32() ? Values(c) : packWords(ir, c);
+  auto pack = [&](ValueList elements) {
+    return types.sum.isF64() ? Values(elements) : packWords(ir, elements);
+  };
+  Values sum = types.sum.isF16() ? pack(c) : Values(c);
   sum =
       ptx.emit(Collective,
                "mma.sync.aligned.m{0}n{1}k{2}.row.col.{3}.{4}.{5}.{3} {6}, "
@@ -313,8 +316,8 @@ Values Instructions::multiply(const MatrixInstruction &instruction,
                instruction.m, instruction.n, instruction.k,
                spellType(types.sum), spellType(types.a, true),
                spellType(types.b, true), ptx.out(sum[0]->getType(), sum.size()),
-               ptx.in(packWords(ir, a)), ptx.in(packWords(ir, b)), ptx.in(sum));
-  return types.sum.isF32() ? sum : unpackWords(ir, sum, c[0]->getType());
+               ptx.in(pack(a)), ptx.in(pack(b)), ptx.in(sum));
+  return types.sum.isF16() ? unpackWords(ir, sum, c[0]->getType()) : sum;
 }
 
 //===----------------------------------------------------------------------===//
