@@ -1,5 +1,6 @@
 tegula_library(TegulaAnalysis
   Aliasing.cpp
+  Extents.cpp
   Patterns.cpp
   Polynomial.cpp
   Products.cpp

@@ -1,5 +1,7 @@
 #include "tegula/Analysis/Products.h"
 
+#include "tegula/Analysis/Extents.h"
+
 using namespace mlir;
 using namespace tegula;
 
@@ -93,6 +95,12 @@ RegisterLayout tegula::getFactorLayout(block::MultiplyOp op, Matrix matrix,
 }
 
 unsigned tegula::countSumRegisters(block::MultiplyOp op) {
-  return block::toLayout(op.getLayout(), op.getType()).getRegisterCount() *
-         tile::getElementBits(op.getType()) / 32;
+  RegisterLayout layout = block::toLayout(op.getLayout(), op.getType());
+  Axes axes = block::getAxes(op.getType());
+  SmallVector<int64_t> extents = getExtents(op);
+  size_t live =
+      llvm::count_if(llvm::seq(layout.getRegisterCount()), [&](unsigned reg) {
+        return isWithin(layout.getElement(reg), axes, extents);
+      });
+  return live * tile::getElementBits(op.getType()) / 32;
 }

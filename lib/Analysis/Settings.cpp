@@ -5,8 +5,8 @@ using namespace tegula;
 
 ArrayRef<StringLiteral> tegula::getOptimizationNames() {
   static constexpr StringLiteral kNames[] = {
-      "vectorize", "pipeline", "windows",       "roles",     "persist",
-      "overlap",   "rotate",   "window-stores", "multicast", "spread"};
+      "vectorize", "pipeline",      "windows",   "roles",  "persist", "overlap",
+      "rotate",    "window-stores", "multicast", "spread", "trim"};
   return kNames;
 }
 

@@ -1,6 +1,6 @@
 #include "tegula/Analysis/Windows.h"
 
-#include "llvm/ADT/SetVector.h"
+#include "tegula/Analysis/Extents.h"
 
 #include <numeric>
 
@@ -9,69 +9,11 @@ using namespace tegula;
 
 /// Addresses, strides and the starts of rows are multiples of this.
 constexpr int64_t kGrainBytes = 16;
+/// The narrowest and the widest rows of boxes that products read.
+constexpr int64_t kMinRowBytes = 32, kMaxRowBytes = 128;
 constexpr int64_t kMaxBoxSide = 256;
 constexpr int64_t kMaxCoordinate = INT32_MAX - (1 << 20);
 constexpr int64_t kMaxStrideBytes = (int64_t(1) << 40) - 1;
-
-/// The axis of a result that `axis` of an operand becomes, if elements at
-/// different places along it stay apart.
-static std::optional<unsigned> followAxis(OpOperand &use, unsigned axis) {
-  Operation *op = use.getOwner();
-  Axes source = block::getAxes(use.get().getType());
-  if (isa<tile::DotOp>(op)) {
-    unsigned summed = source.getRank() - 1 - use.getOperandNumber();
-    if (use.getOperandNumber() == 2 || axis != summed)
-      return axis;
-  } else if (auto reduce = dyn_cast<tile::ReduceOp>(op)) {
-    if (axis != reduce.getAxis() && isPure(op))
-      return axis - (axis > reduce.getAxis());
-  } else if (std::optional<LinearMap> relation =
-                 block::getOperandRelation(op)) {
-    Axes result = block::getAxes(op->getResult(0).getType());
-    for (unsigned other = 0; other < result.getRank(); ++other)
-      if (result.getExtent(other) == source.getExtent(axis) &&
-          (*relation)(result.getMask(other)) == source.getMask(axis) &&
-          (*relation)(result.at(other, 1)) == source.at(axis, 1))
-        return other;
-  } else if (op->hasTrait<OpTrait::Elementwise>() && isPure(op) &&
-             !isa<tile::AssemblyOp>(op)) {
-    return axis;
-  }
-  return std::nullopt;
-}
-
-/// Whether the elements of `tile` for which `coordinate + rest` is not negative
-/// reach nothing but writes that are masked off.
-static bool isDeadPastBound(Value tile, unsigned axis, const Polynomial &rest) {
-  SetVector<std::pair<Value, unsigned>> reached;
-  reached.insert({tile, axis});
-  for (size_t next = 0; next < reached.size(); ++next) {
-    auto [value, along] = reached[next];
-    for (OpOperand &use : value.getUses()) {
-      Operation *op = use.getOwner();
-      unsigned index = use.getOperandNumber();
-      auto carrier =
-          dyn_cast<scf::ForOp>(isa<scf::YieldOp>(op) ? op->getParentOp() : op);
-      if (carrier) {
-        index -= op == carrier ? carrier.getNumControlOperands() : 0;
-        reached.insert({carrier.getRegionIterArg(index), along});
-        reached.insert({carrier.getResult(index), along});
-      } else if (isa<scf::YieldOp>(op) && isa<scf::IfOp>(op->getParentOp())) {
-        reached.insert({op->getParentOp()->getResult(index), along});
-      } else if (isa<tile::StoreOp, tile::AtomicOp>(op)) {
-        if (!llvm::is_contained(expandMask(block::getMask(op)).negatives,
-                                rest + Term{1, {}, int(along)}))
-          return false;
-      } else if (std::optional<unsigned> result = followAxis(use, along)) {
-        for (Value produced : op->getResults())
-          reached.insert({produced, *result});
-      } else {
-        return false;
-      }
-    }
-  }
-  return true;
-}
 
 namespace {
 class WindowFinder {
@@ -86,6 +28,7 @@ public:
 
 private:
   bool collectBounds(const AffinePointers &pointers);
+  bool addLimit(unsigned axis, int64_t limit);
   void addDimension(unsigned axis, Polynomial &offset);
   void addRemainder(const Polynomial &offset);
 
@@ -164,7 +107,13 @@ bool WindowFinder::collectBounds(const AffinePointers &pointers) {
       return false;
     mask.negatives.push_back(wrap);
   }
+  window.extents.assign(tile::getShape(access->getOperand(0).getType()));
+  SmallVector<int64_t> limits(axes.getRank(), INT64_MAX);
   for (const Polynomial &negative : mask.negatives) {
+    if (auto limit = getConstantBound(negative)) {
+      limits[limit->first] = std::min(limits[limit->first], limit->second);
+      continue;
+    }
     std::optional<unsigned> axis = negative.getSoleAxis();
     Polynomial bound = axis ? negative : Polynomial(Term{-1}) - negative;
     DenseMap<unsigned, Polynomial> &bounds = axis ? upper : lower;
@@ -175,7 +124,32 @@ bool WindowFinder::collectBounds(const AffinePointers &pointers) {
     if (bounds.try_emplace(*axis, bound).first->second != bound)
       return false;
   }
-  return mask.isComplete;
+  return mask.isComplete &&
+         llvm::all_of(llvm::seq(axes.getRank()), [&](unsigned axis) {
+           return addLimit(axis, limits[axis]);
+         });
+}
+
+/// Takes in an axis's constant bound. If it has another, the array ends there,
+/// and the copy must itself stop at the constant.
+bool WindowFinder::addLimit(unsigned axis, int64_t limit) {
+  bool isLoad = isa<tile::LoadOp>(access);
+  bool isInner = axis == block::getAccess(access).getAxis();
+  bool mayTrim = settings.allows(Optimization::Trim);
+  int64_t &extent = window.extents[axis];
+  int64_t used = isLoad ? countUsed(access->getResult(0), axis) : limit;
+  if (limit < extent && upper.contains(axis)) {
+    extent = limit;
+    return mayTrim && used <= limit &&
+           (isInner ? limit * elementBytes % kMinRowBytes == 0
+                    : isLoad && axes.getRank() == 2);
+  }
+  if (limit != INT64_MAX)
+    upper.try_emplace(axis, Term{-limit});
+  if (mayTrim && isInner && used < extent)
+    extent = std::min<int64_t>(
+        extent, llvm::alignTo(used, kMaxRowBytes / elementBytes));
+  return true;
 }
 
 void WindowFinder::addDimension(unsigned axis, Polynomial &offset) {

@@ -5,6 +5,7 @@
 #include "llvm/Support/MathExtras.h"
 
 #include <bit>
+#include <numeric>
 
 using namespace llvm;
 using namespace tegula;
@@ -21,9 +22,10 @@ constexpr unsigned kScratchBytes = 16 << 10;
 //===----------------------------------------------------------------------===//
 
 SwizzledBoxes SwizzledBoxes::widest(const Axes &axes, unsigned innerAxis,
-                                    unsigned elementBytes) {
+                                    unsigned elementBytes, unsigned covered) {
   return {innerAxis,
-          std::min(kPassBytes, axes.getExtent(innerAxis) * elementBytes)};
+          std::min(kPassBytes, std::gcd(axes.getExtent(innerAxis), covered) *
+                                   elementBytes)};
 }
 
 LinearMap SwizzledBoxes::getUnswizzled(const Axes &axes,

@@ -4,6 +4,8 @@
 
 #include "Ops.h"
 
+#include "tegula/Analysis/Extents.h"
+
 using namespace llvm;
 using namespace tegula;
 using namespace tegula::lowering;
@@ -127,7 +129,8 @@ void lowering::lower(Emitter &e, block::FillOp op) {
   Value *full = channel.getBarrier(slot, true);
   unsigned bytes = 0;
   for (auto copy : op.getOps<block::CopyWindowOp>())
-    bytes += copy.getBuffer().getType().getBytes();
+    bytes += product_of(getExtents(copy)) *
+             tile::getElementBytes(copy.getBuffer().getType().getTile());
   if (bytes) {
     e.when(isFirstWarp, [&] {
       e.when(unit.electLane(), [&] {

@@ -3,6 +3,7 @@
 
 #include "Ops.h"
 
+#include "tegula/Analysis/Extents.h"
 #include "tegula/Analysis/Products.h"
 
 #include "mlir/IR/Matchers.h"
@@ -13,6 +14,8 @@ using namespace tegula::lowering;
 
 /// What an asynchronous instruction needs beside its sums.
 constexpr unsigned kSpareRegisters = 32;
+/// For every type, it can cover any multiple of this many columns.
+constexpr unsigned kColumnGrain = 16;
 
 namespace {
 /// A or B.
@@ -50,8 +53,18 @@ public:
         axes(block::getAxes(op.getType())), layout(e.getLayout(op)),
         types{a.getElementType(), b.getElementType(),
               op.getType().getElementType()},
-        depth(a.axes.getExtent(a.axes.getRank() - 1)),
-        sum(e.get(op.getAddend())) {}
+        extents(getExtents(op)), depth(extents.back()),
+        sum(e.get(op.getAddend())) {
+    if (op.isAsync()) {
+      extents[0] =
+          alignTo(extents[0], e.chip.findInstruction(op.getInstruction())->m);
+      extents[1] = alignTo(extents[1], kColumnGrain);
+    }
+    // What is left out must not keep registers from one product to the next.
+    for (auto [reg, element] : enumerate(sum))
+      if (!isWithin(layout.getElement(reg), axes, extents))
+        element = Constant::getNullValue(element->getType());
+  }
 
   Values byScalars();
   Values byWarps(const MatrixInstruction &instruction);
@@ -60,7 +73,9 @@ public:
 private:
   /// The first elements of the parts that instructions cover one by one.
   SmallVector<Index> getParts(ArrayRef<Index> covered) const {
-    return span(splitBits(layout.getRegisterMask() & ~joinBits(covered)));
+    return filter_to_vector(
+        span(splitBits(layout.getRegisterMask() & ~joinBits(covered))),
+        [&](Index part) { return isWithin(part, axes, extents); });
   }
   SharedFactor locateInMemory(const Factor &factor, Index part, unsigned k);
 
@@ -70,6 +85,7 @@ private:
   Axes axes;
   RegisterLayout layout;
   ProductTypes types;
+  SmallVector<int64_t> extents;
   unsigned depth;
   Values sum;
 };
@@ -95,7 +111,8 @@ Values Product::byScalars() {
                                  factor->getElementType(), types.sum, false)[0];
   }
   for (unsigned k = 0; k < depth; ++k) {
-    for (auto [element, total] : zip(getParts({}), sum)) {
+    for (Index element : getParts({})) {
+      Value *&total = sum[layout.getRegister(element)];
       Value *x = a.getFragment({}, element, k)[0];
       Value *y = b.getFragment({}, element, k)[0];
       total = type->isIntegerTy() ? e.ir.CreateAdd(total, e.ir.CreateMul(x, y))
@@ -174,9 +191,12 @@ Values Product::asynchronously(const MatrixInstruction &instruction) {
 
   for (unsigned k = 0; k < depth; k += instruction.k) {
     for (Index part : getParts(covered)) {
+      unsigned columns =
+          std::min<unsigned>(n, extents[1] - axes.getCoordinate(part, 1));
       SmallVector<Index> elements = span(covered, part);
+      elements.truncate(elements.size() * columns / n);
       Values words = unit.startProduct(
-          instruction, types, n,
+          instruction, types, columns,
           isInRegisters
               ? packWords(e.ir, a.getFragment(instruction.a.elements, part, k))
               : Values(),

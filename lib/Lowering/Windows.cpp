@@ -2,6 +2,8 @@
 
 #include "Ops.h"
 
+#include "tegula/Analysis/Extents.h"
+
 using namespace llvm;
 using namespace tegula;
 using namespace tegula::lowering;
@@ -14,8 +16,16 @@ struct Boxes {
   /// The origin of the box that starts at an element, an `i32`.
   Values locate(Emitter &e, mlir::ValueRange origin, Value *element) const;
 
+  /// The first elements of the boxes to move, of those that `span` gives.
+  SmallVector<Index> list(ArrayRef<Index> bits, Index first = 0) const {
+    return filter_to_vector(span(bits, first), [&](Index element) {
+      return isWithin(element, axes, extents);
+    });
+  }
+
   block::WindowAttr window;
   Axes axes;
+  SmallVector<int64_t> extents;
   unsigned elementBytes;
   SwizzledBoxes shape;
   /// The bits of the tile's index that vary within a box.
@@ -31,9 +41,10 @@ static mlir::Type getWindowTile(mlir::Operation *op) {
 
 Boxes::Boxes(mlir::Operation *op)
     : window(op->getAttrOfType<block::WindowAttr>("window")),
-      axes(block::getAxes(getWindowTile(op))),
+      axes(block::getAxes(getWindowTile(op))), extents(getExtents(op)),
       elementBytes(tile::getElementBytes(getWindowTile(op))),
-      shape(SwizzledBoxes::widest(axes, window.getAxes()[0], elementBytes)) {
+      shape(SwizzledBoxes::widest(axes, window.getAxes()[0], elementBytes,
+                                  extents[window.getAxes()[0]])) {
   Index inner = axes.getMask(shape.innerAxis);
   Index row = axes.at(shape.innerAxis, shape.rowBytes / elementBytes - 1);
   Index outer = ((Index(1) << axes.getBits()) - 1) & ~inner;
@@ -73,7 +84,8 @@ TensorMap lowering::describeWindow(mlir::Operation *op) {
   append_range(map.extents, map_range(boxes.window.getExtents(), parse));
   append_range(map.strides, map_range(boxes.window.getStrides(), parse));
   for (int64_t axis : boxes.window.getAxes())
-    map.box.push_back(boxes.axes.getCoordinate(boxes.within, axis) + 1);
+    map.box.push_back(std::min<int64_t>(
+        boxes.extents[axis], boxes.axes.getCoordinate(boxes.within, axis) + 1));
   map.box.resize(map.extents.size(), 1);
   bool isSwizzled = boxes.shape.getLayout(boxes.axes, map.elementBytes) !=
                     boxes.shape.getUnswizzled(boxes.axes, map.elementBytes);
@@ -99,7 +111,7 @@ void lowering::startWindowCopy(Emitter &e, block::CopyWindowOp op,
       splitBits(((Index(1) << boxes.axes.getBits()) - 1) & ~boxes.within);
   Value *isCommon = op.getIsCommon() ? e.getScalar(op.getIsCommon()) : nullptr;
   e.when(isCommon ? e.ir.CreateNot(isCommon) : nullptr, [&] {
-    for (Index element : span(across))
+    for (Index element : boxes.list(across))
       load(e.ir.getInt32(element), false);
   });
   if (!isCommon)
@@ -142,7 +154,7 @@ void lowering::lower(Emitter &e, block::StoreWindowOp op) {
                         e.ir.CreateMul(e.role.warp, e.ir.getInt32(shareBytes)));
   Value *first = e.apply(layout.warps, e.role.warp);
   for (auto [turn, round] :
-       enumerate(span(ArrayRef(across).drop_front(batch.size())))) {
+       enumerate(boxes.list(ArrayRef(across).drop_front(batch.size())))) {
     // An earlier run of this op may have written the same window.
     if (turn != 1)
       unit.waitForBoxStores(turn ? 1 : 0, turn == 0);
@@ -152,7 +164,7 @@ void lowering::lower(Emitter &e, block::StoreWindowOp op) {
     unit.fenceForAsyncReads();
     e.isa->syncWarp();
     e.when(unit.electLane(), [&] {
-      for (Index element : span(batch, round))
+      for (Index element : boxes.list(batch, round))
         unit.storeBox(
             e.function->getArg(e.parameters[op]),
             boxes.locate(e, op.getOrigin(), e.ir.CreateOr(first, element)),

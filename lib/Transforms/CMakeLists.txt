@@ -16,6 +16,7 @@ tegula_library(TegulaTransforms
   Plan/AnalyzeAccesses.cpp
   Plan/PlanDots.cpp
   Plan/SpreadPrograms.cpp
+  Plan/TrimProducts.cpp
   Simplify/CloseInductions.cpp
   Simplify/Simplify.cpp
   Simplify/WidenOffsets.cpp

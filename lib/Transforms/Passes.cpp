@@ -21,6 +21,7 @@ constexpr Stage kStages[] = {
     {"widen-offsets", "Compute offsets that could overflow in 64 bits",
      widenOffsets},
     {"analyze-accesses", "Prove how wide each access can be", analyzeAccesses},
+    {"trim-products", "Leave the padding of tiles out of dots", trimProducts},
     {"spread-programs", "Give a program with huge tiles several blocks",
      spreadPrograms},
     {"stage-loads", "Send the loads of loops through channels", stageLoads},

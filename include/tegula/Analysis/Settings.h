@@ -22,6 +22,7 @@ enum class Optimization : uint8_t {
   WindowStores,
   Multicast,
   Spread,
+  Trim,
 };
 llvm::ArrayRef<llvm::StringLiteral> getOptimizationNames();
 

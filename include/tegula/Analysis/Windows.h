@@ -19,6 +19,8 @@ struct Window {
   llvm::SmallVector<Polynomial> origin;
   /// Unless all of these are true, the whole tile is outside.
   llvm::SmallVector<mlir::Value> conditions;
+  /// By axis of the tile: how many of its elements are to be moved.
+  llvm::SmallVector<int64_t> extents;
   Proof given;
 
   llvm::SmallVector<mlir::Value> buildOrigin(mlir::OpBuilder &builder,

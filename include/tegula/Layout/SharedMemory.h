@@ -16,9 +16,9 @@ struct SwizzledBoxes {
   unsigned innerAxis;
   unsigned rowBytes;
 
-  /// The widest rows that the tile allows.
+  /// The widest rows that the tile allows, and that divide `covered` elements.
   static SwizzledBoxes widest(const Axes &axes, unsigned innerAxis,
-                              unsigned elementBytes);
+                              unsigned elementBytes, unsigned covered = 0);
   static std::optional<SwizzledBoxes>
   match(const LinearMap &memory, const Axes &axes, unsigned elementBytes);
 

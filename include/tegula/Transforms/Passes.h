@@ -14,6 +14,7 @@ void simplify(mlir::func::FuncOp kernel, Settings &settings);
 void closeInductions(mlir::func::FuncOp kernel, Settings &settings);
 void widenOffsets(mlir::func::FuncOp kernel, Settings &settings);
 void analyzeAccesses(mlir::func::FuncOp kernel, Settings &settings);
+void trimProducts(mlir::func::FuncOp kernel, Settings &settings);
 void spreadPrograms(mlir::func::FuncOp kernel, Settings &settings);
 void stageLoads(mlir::func::FuncOp kernel, Settings &settings);
 void planDots(mlir::func::FuncOp kernel, Settings &settings);

@@ -8,6 +8,7 @@
 
 #include "Loops.h"
 
+#include "tegula/Analysis/Extents.h"
 #include "tegula/Transforms/Passes.h"
 
 using namespace mlir;
@@ -65,6 +66,7 @@ Value Partner::get(Value value) {
 static bool isWorthHalving(block::CopyWindowOp copy, scf::ForOp programs) {
   ArrayRef<int64_t> axes = copy.getWindow().getAxes();
   return copy->getParentOfType<scf::ForOp>() != programs && axes.size() == 2 &&
+         !copy->hasAttr(kExtentsAttr) &&
          copy.getBuffer().getType().getTile().getDimSize(axes[1]) >= 16;
 }
 

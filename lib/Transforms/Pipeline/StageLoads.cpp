@@ -6,6 +6,7 @@
 // No load is staged that could not run before the writes that precede it.
 
 #include "tegula/Analysis/Aliasing.h"
+#include "tegula/Analysis/Extents.h"
 #include "tegula/Analysis/Products.h"
 #include "tegula/Analysis/Remarks.h"
 #include "tegula/Analysis/Slice.h"
@@ -108,9 +109,10 @@ static block::ChannelType getChannelType(const Group &group, unsigned slots) {
     Axes axes = block::getAxes(tile);
     unsigned bytes = tile::getElementBytes(tile);
     unsigned inner = block::getAccess(staged.load).getAxis();
+    unsigned covered = staged.isWindow() ? staged.window.extents[inner] : 0;
     buffers.push_back(block::BufferType::get(
-        tile,
-        SwizzledBoxes::widest(axes, inner, bytes).getLayout(axes, bytes)));
+        tile, SwizzledBoxes::widest(axes, inner, bytes, covered)
+                  .getLayout(axes, bytes)));
   }
   return block::ChannelType::get(buffers[0].getContext(), slots, buffers);
 }
@@ -133,9 +135,10 @@ static void stage(const Group &group, Value channel, Operation *firstUser) {
     Value slot = copies.addArgument(buffer.getType(), loc);
     builder.setInsertionPoint(fill);
     if (staged.isWindow())
-      block::CopyWindowOp::create(inside, loc, staged.window.array,
-                                  staged.window.buildOrigin(builder, loc), slot,
-                                  Value());
+      setExtents(block::CopyWindowOp::create(
+                     inside, loc, staged.window.array,
+                     staged.window.buildOrigin(builder, loc), slot, Value()),
+                 staged.window.extents);
     else
       block::CopyOp::create(inside, loc, load.getPointer(), load.getMask(),
                             slot, block::getAccess(load));

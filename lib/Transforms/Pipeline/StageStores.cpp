@@ -3,6 +3,7 @@
 // tile while the last one is still being written.
 
 #include "tegula/Analysis/Aliasing.h"
+#include "tegula/Analysis/Extents.h"
 #include "tegula/Analysis/Windows.h"
 #include "tegula/Transforms/Passes.h"
 
@@ -87,10 +88,11 @@ void tegula::stageStores(func::FuncOp kernel, Settings &settings) {
         type.getDimSize(0) < 16 * settings.getWarps(kernel))
       continue;
     OpBuilder builder(store);
-    block::StoreWindowOp::create(
+    auto staged = block::StoreWindowOp::create(
         builder, store.getLoc(), window.array,
         window.buildOrigin(builder, store.getLoc()), store.getValue(),
         std::min<int64_t>(llvm::bit_floor(uint64_t(room)), bytes));
+    setExtents(staged, window.extents);
     store.erase();
   }
   removeDeadCode(kernel);

@@ -2,6 +2,7 @@
 // its result. An asynchronous one gets its operands as buffers, and is awaited
 // at once. Slots of channels are released after their last use.
 
+#include "tegula/Analysis/Extents.h"
 #include "tegula/Analysis/Products.h"
 #include "tegula/Layout/SharedMemory.h"
 #include "tegula/Transforms/Passes.h"
@@ -29,7 +30,8 @@ static bool favorsRows(func::FuncOp kernel) {
 }
 
 static RegisterLayout tileWarps(const MatrixInstruction &instruction,
-                                const Axes &axes, unsigned warps, bool byRows) {
+                                const Axes &axes, ArrayRef<int64_t> extents,
+                                unsigned warps, bool byRows) {
   RegisterLayout layout = {axes.getBits(),
                            follow(instruction.c.lanes, Matrix::C, axes),
                            follow(instruction.c.warps, Matrix::C, axes)};
@@ -40,6 +42,11 @@ static RegisterLayout tileWarps(const MatrixInstruction &instruction,
       splitBits(axes.getMask(rows) & ~axes.at(rows, instruction.m - 1));
   Bases across =
       splitBits(axes.getMask(columns) & ~axes.at(columns, instruction.n - 1));
+  // Warps take turns along a trimmed axis, so that each is spared its share.
+  for (auto [side, axis] :
+       {std::pair(&down, rows), std::pair(&across, columns)})
+    if (extents[axis] < axes.getExtent(axis) && !instruction.isAsync())
+      std::ranges::reverse(*side);
   while (1U << layout.warps.size() < warps) {
     // A square share reads the least of both factors.
     bool isTall = instruction.m << down.size() > instruction.n << across.size();
@@ -167,9 +174,10 @@ static void planDot(tile::DotOp dot, const Settings &settings, bool byRows) {
                              "has none for its types, precision and depth");
   Axes axes = block::getAxes(dot.getType());
   unsigned warps = settings.getWarps(dot);
-  RegisterLayout layout = instruction
-                              ? tileWarps(*instruction, axes, warps, byRows)
-                              : tileThreads(axes, warps, settings.getChip());
+  RegisterLayout layout =
+      instruction
+          ? tileWarps(*instruction, axes, getExtents(dot), warps, byRows)
+          : tileThreads(axes, warps, settings.getChip());
   Value lhs = dot.getLhs(), rhs = dot.getRhs();
   bool isAsync = instruction && instruction->isAsync();
   if (isAsync) {
@@ -187,6 +195,7 @@ static void planDot(tile::DotOp dot, const Settings &settings, bool byRows) {
       builder, dot.getLoc(), dot.getType(),
       instruction ? StringRef(instruction->name) : StringRef(kScalarProduct),
       lhs, rhs, dot.getAddend(), block::toAttribute(dot.getContext(), layout));
+  setExtents(result.getDefiningOp(), getExtents(dot));
   if (isAsync) {
     bool isHeld = lhs == dot.getLhs();
     result = block::AwaitOp::create(

@@ -80,6 +80,20 @@ static LogicalResult foldSplitOfJoin(tile::SplitOp split,
   return success();
 }
 
+/// `tl.where(mask, 1, 0).to(tl.int1)` is the mask, which analyses can read.
+static LogicalResult foldMaskOfSelect(arith::CmpIOp compare,
+                                      PatternRewriter &rewriter) {
+  auto select = compare.getLhs().getDefiningOp<arith::SelectOp>();
+  if (compare.getPredicate() != arith::CmpIPredicate::ne || !select ||
+      select.getCondition().getType() != compare.getType() ||
+      !matchPattern(compare.getRhs(), m_Zero()) ||
+      !matchPattern(select.getTrueValue(), m_NonZero()) ||
+      !matchPattern(select.getFalseValue(), m_Zero()))
+    return failure();
+  rewriter.replaceOp(compare, select.getCondition());
+  return success();
+}
+
 static LogicalResult accumulateInDot(tile::DotOp dot,
                                      PatternRewriter &rewriter) {
   if (!dot->hasOneUse() || (!matchPattern(dot.getAddend(), m_Zero()) &&
@@ -142,7 +156,10 @@ void tegula::simplify(func::FuncOp kernel, Settings &settings) {
   MLIRContext *context = kernel.getContext();
   RewritePatternSet patterns(context);
   patterns.add<ComputeUniformOnce>(context);
-  patterns.add(foldUnitIota).add(foldSplitOfJoin).add(accumulateInDot);
+  patterns.add(foldUnitIota)
+      .add(foldSplitOfJoin)
+      .add(foldMaskOfSelect)
+      .add(accumulateInDot);
   scf::ForOp::getCanonicalizationPatterns(patterns, context);
   scf::IfOp::getCanonicalizationPatterns(patterns, context);
   (void)applyPatternsGreedily(

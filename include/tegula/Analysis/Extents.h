@@ -1,0 +1,35 @@
+// How much of a tile matters. Tiles are padded to powers of two, by the front
+// end or by hand; the masks that say so also show what need not be computed.
+
+#ifndef TEGULA_ANALYSIS_EXTENTS_H
+#define TEGULA_ANALYSIS_EXTENTS_H
+
+#include "tegula/Analysis/Polynomial.h"
+
+namespace tegula {
+
+/// On a product or a copy of a window: how many leading elements it covers
+/// along each axis. A product's last entry is its depth.
+constexpr llvm::StringLiteral kExtentsAttr = "block.extents";
+
+/// That attribute, or else all of the op's tile.
+llvm::SmallVector<int64_t> getExtents(mlir::Operation *op);
+void setExtents(mlir::Operation *op, llvm::ArrayRef<int64_t> extents);
+/// Whether an element is within the leading `extents`.
+bool isWithin(Index element, const Axes &axes, llvm::ArrayRef<int64_t> extents);
+
+/// If `negative < 0` bounds one coordinate by a constant, its axis and that.
+std::optional<std::pair<unsigned, int64_t>>
+getConstantBound(const Polynomial &negative);
+
+/// Whether the elements of `tile` for which `coordinate + rest` is not negative
+/// have no effect.
+bool isDeadPastBound(mlir::Value tile, unsigned axis, const Polynomial &rest);
+/// How many leading elements along an axis may have an effect.
+int64_t countUsed(mlir::Value tile, unsigned axis);
+/// How many leading elements along an axis may be other than zero.
+int64_t countNonZero(mlir::Value tile, unsigned axis);
+
+} // namespace tegula
+
+#endif
