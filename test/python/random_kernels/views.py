@@ -48,7 +48,7 @@ class Views(Statements):
         return self.rng.choice(choices)
 
     def origin(self, rank):
-        places = [self.pick(0, 0, 0, -2, 16, "pid", f"{self.start()} % 16") for _ in range(rank)]
+        places = [self.pick(0, 0, 0, -2, 16, "pid", f"{self.start()} & 15") for _ in range(rank)]
         return f"({', '.join(map(str, places))},)"
 
     def load_view(self):
