@@ -41,6 +41,8 @@ constexpr Supplement kSupplements[] = {
     {"umulhi",
      "%a = zext T %0 to i64 %b = zext T %1 to i64 %p = mul i64 %a, %b "
      "%h = lshr i64 %p, 32 %r = trunc i64 %h to R"},
+    {"cycles", "%r = call R @llvm.readcyclecounter()"},
+    {"ticks", "%r = call R @llvm.readsteadycounter()"},
     {"fadd_rn dadd_rn", "%r = fadd T %0, %1"},
     {"fsub_rn dsub_rn", "%r = fsub T %0, %1"},
     {"fmul_rn dmul_rn", "%r = fmul T %0, %1"},
@@ -115,9 +117,10 @@ static std::string spellDefinition(const Function &function, StringRef body) {
                   [&](Type *parameter) { stream << *parameter; });
   stream << ") { ";
   for (char letter : (body + " ret R %r }\n").str()) {
-    if (letter == 'T' || letter == 'R')
-      stream << *(letter == 'T' ? type->getParamType(0)
-                                : type->getReturnType());
+    if (letter == 'T' && type->getNumParams())
+      stream << *type->getParamType(0);
+    else if (letter == 'R')
+      stream << *type->getReturnType();
     else
       stream << letter;
   }
@@ -128,7 +131,7 @@ static Error linkSupplements(Module &module) {
   std::string text;
   for (const Function &function : module) {
     StringRef name = function.getName();
-    if (!name.consume_front("__amd_") || function.arg_empty())
+    if (!name.consume_front("__amd_"))
       continue;
     const Supplement *row = find_if(kSupplements, [&](const Supplement &row) {
       return is_contained(split(row.names, ' '), name);

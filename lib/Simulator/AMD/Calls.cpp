@@ -206,6 +206,9 @@ public:
       return translatePrintf(translator, instruction, name);
     if (Intrinsic::ID id = instruction.getIntrinsicID())
       name = Intrinsic::getBaseName(id);
+    if (name == "llvm.readcyclecounter" || name == "llvm.readsteadycounter")
+      return {translator.computeWith(
+          [](Warp &warp, unsigned) { return ++warp.launch.ticks; })};
     if (!name.consume_front("llvm.amdgcn."))
       translator.refuse("a call to `" + name + "`");
     Call call{translator, instruction, chip, name};

@@ -86,6 +86,11 @@ void translateOperation(Ptx &ptx, FloatFunction function, unsigned operands) {
     ptx.refuse();
   Builder &builder = ptx.builder;
   PtxType type = ptx.getType();
+  // These approximate a double from its upper word, and give only that.
+  bool isCoarse = ptx.has("approx") && ptx.has("ftz") && type.width == 64;
+  auto upperWord = [&](Register x) {
+    return builder.compute([](uint64_t a) { return a >> 32 << 32; }, x);
+  };
   ptx.ignore({"approx", "full"});
   FloatOperation operation{function, type.format, getRounding(ptx),
                            ptx.has("ftz")};
@@ -96,7 +101,10 @@ void translateOperation(Ptx &ptx, FloatFunction function, unsigned operands) {
       input.push_back(element);
   Registers results;
   for (const Registers &input : inputs) {
-    Register result = builder.computeFloat(operation, input);
+    Register result =
+        isCoarse
+            ? upperWord(builder.computeFloat(operation, upperWord(input[0])))
+            : builder.computeFloat(operation, input);
     if (clamp.toUnit || clamp.toZero)
       result = builder.compute(
           [=, format = type.format](uint64_t a) {

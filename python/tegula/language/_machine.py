@@ -7,7 +7,7 @@ from typing import Any
 from tegula.errors import CompilationError
 from tegula.language._builder import builder, builtin
 from tegula.language._casts import to
-from tegula.language._external import inline_asm_elementwise
+from tegula.language._external import call, inline_asm_elementwise
 from tegula.language._memory import as_mask, pointee
 from tegula.language._padding import padded, without_padding
 from tegula.language._tensor import tensor
@@ -28,13 +28,21 @@ def read_register(name: str, element: dtype) -> tensor:
 @builtin
 def clock() -> tensor:
     """Return the cycles that this multiprocessor has counted, as int64. Each thread has its own."""
-    return read_register("clock64", int64)
+    if builder().options.target.startswith("gfx11"):
+        raise CompilationError(
+            f"{builder().options.target} counts only 20 bits of cycles", help="use tl.globaltimer"
+        )
+    return read_register("clock64", int64) if is_cuda() else call("cycles", (), int64, "", False)
 
 
 @builtin
 def globaltimer() -> tensor:
     """Return the device's time in nanoseconds, as int64. Each thread reads it for itself."""
-    return read_register("globaltimer", int64)
+    if is_cuda():
+        return read_register("globaltimer", int64)
+    nanoseconds_per_tick = 40 if builder().options.target == "gfx90a" else 10
+    time: tensor = call("ticks", (), int64, "", False) * nanoseconds_per_tick
+    return time
 
 
 @builtin

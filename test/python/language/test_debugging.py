@@ -72,12 +72,15 @@ def test_a_failed_assertion_stops_the_launch():
     assert b"not positive" in child.stdout + child.stderr
 
 
-@pytest.mark.usefixtures("nvidia")
 def test_clocks_do_not_run_backwards():
     def read():
         cycles, time = tl.clock(), tl.globaltimer()
         return tl.clock() - cycles, tl.extra.cuda.globaltimer() - time
 
+    if os.environ.get("TEGULA_TARGET") == "gfx1100":
+        with pytest.raises(tegula.CompilationError, match="counts only 20 bits of cycles"):
+            compute(read)
+        return
     cycles, time = compute(read)
     assert cycles.dtype is time.dtype is torch.int64
     assert 0 < cycles < 10**10 and 0 <= time < 10**10

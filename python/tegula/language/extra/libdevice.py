@@ -9,6 +9,7 @@ from tegula.language import _external, _rules
 from tegula.language import _types as _t
 from tegula.language._builder import builtin as _builtin
 from tegula.language._casts import to as _to
+from tegula.language.target_info import is_cuda as _is_cuda
 
 _CODES = {
     "f": _t.float32, "d": _t.float64, "i": _t.int32, "l": _t.int64, "u": _t.uint32, "U": _t.uint64,
@@ -68,6 +69,7 @@ _OTHER_FUNCTIONS = {
     "uint_as_float": "u>f",
 }
 _FAST_FUNCTIONS = "cos exp exp10 log log10 log2 sin tan"
+_ONLY_IN_LIBDEVICE = ("byte_perm", "jn", "rcp64h", "rsqrt_rn", "yn")
 _PREDICATES = ("finitef", "isfinited", "isinf", "isnan")  # Their int32 becomes int1.
 
 # These exist once per rounding: to nearest, towards zero, down and up.
@@ -106,7 +108,13 @@ def _define(name: str, overloads: _external.Overloads) -> Callable[..., Any]:
     op = f"libdevice.{name}"
 
     def built_in(call: _rules.Call) -> Any:
-        return _external.call(*_external.resolve(op, call.args, overloads))
+        symbol, operands, result = _external.resolve(op, call.args, overloads)
+        is_directed = name.endswith(("_rz", "_rd", "_ru")) and result.is_floating()
+        if (is_directed or name in _ONLY_IN_LIBDEVICE) and not _is_cuda():
+            from tegula.language.extra import _emulated
+
+            return _emulated.compute(name, operands, result)
+        return _external.call(symbol, operands, result)
 
     def function(*args: Any) -> Any:
         result = _rules.apply(op, _external.resolve(op, args, overloads)[1])
