@@ -1,6 +1,7 @@
 #include "tegula/Analysis/Products.h"
 
 #include "tegula/Analysis/Extents.h"
+#include "tegula/Analysis/Remarks.h"
 
 using namespace mlir;
 using namespace tegula;
@@ -26,6 +27,13 @@ static std::optional<MatrixType> classify(Type tile, bool allowsTf32) {
   return std::nullopt;
 }
 
+static bool hasTypes(tile::DotOp dot, const MatrixInstruction &row,
+                     bool allowsTf32) {
+  return classify(dot.getLhs().getType(), allowsTf32) == row.operands &&
+         classify(dot.getRhs().getType(), allowsTf32) == row.operands &&
+         classify(dot.getType(), false) == row.sum;
+}
+
 const MatrixInstruction *tegula::chooseInstruction(tile::DotOp dot,
                                                    const Settings &settings,
                                                    bool byRows) {
@@ -36,9 +44,7 @@ const MatrixInstruction *tegula::chooseInstruction(tile::DotOp dot,
   // smallest wastes least.
   const MatrixInstruction *smallest = nullptr;
   for (const MatrixInstruction &row : settings.getChip().matrixInstructions) {
-    if (classify(dot.getLhs().getType(), allowsTf32) != row.operands ||
-        classify(dot.getRhs().getType(), allowsTf32) != row.operands ||
-        classify(dot.getType(), false) != row.sum || a.back() < row.k ||
+    if (!hasTypes(dot, row, allowsTf32) || a.back() < row.k ||
         settings.getWarps(dot) < 1U << row.c.warps.size())
       continue;
     int64_t down = c[c.size() - 2] / row.m, across = c.back() / row.n;
@@ -49,6 +55,40 @@ const MatrixInstruction *tegula::chooseInstruction(tile::DotOp dot,
       smallest = &row;
   }
   return smallest;
+}
+
+void tegula::remarkOnInstruction(tile::DotOp dot,
+                                 const MatrixInstruction *chosen,
+                                 const Settings &settings) {
+  ArrayRef<MatrixInstruction> rows = settings.getChip().matrixInstructions;
+  const MatrixInstruction *best =
+      llvm::find_if(rows, [&](const MatrixInstruction &row) {
+        return hasTypes(dot, row, true);
+      });
+  if (chosen && (chosen->isAsync() || best == rows.end() || !best->isAsync()))
+    return;
+  auto remark = [&](const Twine &cause, const Twine &help) {
+    std::string miss =
+        chosen ? "does not use " + best->name : "uses no matrix instruction";
+    remarkOn(dot, "this dot " + miss + ": " + cause, help);
+  };
+  if (best == rows.end())
+    return remark("the chip has none for its types",
+                  "multiply float16 or bfloat16 tiles into a float32 sum");
+  unsigned warps = 1U << best->c.warps.size();
+  if (!hasTypes(dot, *best, dot.getPrecision() == tile::Precision::Tf32))
+    remark("the chip has none for float32 at full precision",
+           R"(pass input_precision="tf32", or "tf32x3" for nearly all bits)");
+  else if (int64_t k = dot.getLhs().getType().getShape().back(); k < best->k)
+    remark("its depth is only " + Twine(k),
+           "make the tiles at least " + Twine(best->k) + " long along K");
+  else if (settings.getWarps(dot) < warps)
+    remark("that takes " + Twine(warps) + " warps",
+           "launch with num_warps=" + Twine(warps) + " or more");
+  else
+    remark("that takes one matrix of at least " + Twine(best->m) + " x " +
+               Twine(best->n),
+           "use larger tiles, of two axes");
 }
 
 Index tegula::follow(MatrixStep step, Matrix matrix, const Axes &axes) {

@@ -23,13 +23,35 @@ static std::string spell(const Expression &condition, func::FuncOp kernel) {
   return spelled + rest.str();
 }
 
+/// What a caller can do to meet a condition that has been spelled.
+static std::string advise(StringRef condition) {
+  constexpr std::pair<const char *, const char *> kAdvice[] = {
+      {"^([[:alnum:]_]+) == 1$",
+       "pass an array that is contiguous along this axis, so that `\\1` is 1"},
+      {"^([^=<|&]+) % ([0-9]+) == 0$",
+       "pad or align the arrays so that `\\1` is a multiple of \\2"},
+      {"^.*end\\(([[:alnum:]_]+)\\) <= begin\\(([[:alnum:]_]+)\\).*$",
+       "give `\\1` and `\\2` storages of their own"},
+  };
+  for (auto [pattern, advice] : kAdvice)
+    if (llvm::Regex form(pattern); form.match(condition))
+      return form.sub(advice, condition);
+  return "a launch that meets this condition gets a faster variant";
+}
+
+void tegula::remarkOn(Operation *op, const Twine &message, const Twine &help) {
+  emitRemark(op->getLoc(), message).attachNote() << help;
+}
+
 void tegula::remarkOnMiss(Operation *op, const Settings &settings,
                           const Proof &proof, const Twine &consequence,
-                          StringRef otherwise) {
-  std::string cause = otherwise.str();
-  for (const Expression &condition : llvm::reverse(proof.getConditions()))
-    if (!settings.holds(Proof::when(condition)))
-      cause = "this launch does not have " +
-              spell(condition, op->getParentOfType<func::FuncOp>());
-  emitRemark(op->getLoc()) << consequence << ": " << cause;
+                          StringRef otherwise, StringRef help) {
+  for (const Expression &condition : proof.getConditions()) {
+    if (settings.holds(Proof::when(condition)))
+      continue;
+    std::string text = spell(condition, op->getParentOfType<func::FuncOp>());
+    return remarkOn(op, consequence + ": this launch does not have " + text,
+                    advise(text));
+  }
+  remarkOn(op, consequence + ": " + otherwise, help);
 }

@@ -1,5 +1,6 @@
 #include "tegula/Compiler/Compiler.h"
 
+#include "tegula/Analysis/Remarks.h"
 #include "tegula/Lowering/Lowering.h"
 #include "tegula/Transforms/Passes.h"
 
@@ -48,12 +49,14 @@ static func::FuncOp findKernel(ModuleOp module) {
   return *kernels.begin();
 }
 
-static unsigned countStages(ModuleOp module) {
-  unsigned stages = 1;
-  module.walk([&](block::ChannelOp channel) {
-    stages = std::max(stages, channel.getType().getSlots());
+/// The most stages of any channel, and where that is.
+static std::pair<unsigned, Operation *> countStages(func::FuncOp kernel) {
+  std::pair<unsigned, Operation *> most(1, kernel);
+  kernel.walk([&](block::ChannelOp channel) {
+    if (channel.getType().getSlots() > most.first)
+      most = {channel.getType().getSlots(), channel};
   });
-  return stages;
+  return most;
 }
 
 /// Runs the pipeline, with fewer stages each time that they do not fit.
@@ -77,13 +80,14 @@ static OwningOpRef<ModuleOp> fitToChip(ModuleOp source,
     Settings settings = *Settings::read(kernel);
     unsigned needed = settings.getNumber(Settings::kSharedBytes);
     unsigned limit = settings.getChip().sharedBytesPerBlock;
-    unsigned stages = countStages(*module);
+    auto [stages, deepest] = countStages(kernel);
     wanted = std::max(wanted, stages);
     if (needed <= limit) {
       if (stages < wanted)
-        kernel.emitRemark()
-            << wanted << " stages do not fit in shared memory; using "
-            << stages;
+        remarkOn(deepest,
+                 Twine(wanted) + " stages do not fit in shared memory; using " +
+                     Twine(stages),
+                 "use shorter tiles along K, or ask for fewer stages");
       return module;
     }
     if (stages == 1) {
@@ -115,6 +119,9 @@ LoweredKernel tegula::lowerKernel(std::string_view tileIR,
     bool isError = diagnostic.getSeverity() == DiagnosticSeverity::Error;
     tegula::Diagnostic &entry = result.diagnostics.emplace_back(
         isError ? blame : Kind::Remark, diagnostic.str());
+    if (!isError)
+      for (mlir::Diagnostic &note : diagnostic.getNotes())
+        entry.help = note.str();
     for (FileLineColRange at : getCallStack(diagnostic.getLocation()))
       entry.stack.push_back(
           {at.getFilename().str(), at.getStartLine(), at.getStartColumn()});
@@ -138,6 +145,6 @@ LoweredKernel tegula::lowerKernel(std::string_view tileIR,
       lowerToLLVM(kernel, *Settings::read(kernel), llvmContext, result.plan);
   (*module)->removeAttr(Settings::kSample);
   llvm::raw_string_ostream text(result.blockIR);
-  module->print(text, OpPrintingFlags().assumeVerified());
+  module->print(text, OpPrintingFlags().assumeVerified().enableDebugInfo());
   return result;
 }

@@ -1,7 +1,8 @@
 #include "tegula/Layout/SharedMemory.h"
 
+#include "tegula/Layout/Strided.h"
+
 #include "llvm/ADT/STLExtras.h"
-#include "llvm/ADT/SmallSet.h"
 #include "llvm/Support/MathExtras.h"
 
 #include <bit>
@@ -10,8 +11,6 @@
 using namespace llvm;
 using namespace tegula;
 
-constexpr unsigned kBankBytes = 4;
-constexpr unsigned kPassBytes = 128;
 constexpr unsigned kVectorBytes = 16;
 /// Larger exchanges go in rounds where they can, to leave room for other
 /// blocks and for pipelines.
@@ -45,10 +44,11 @@ LinearMap SwizzledBoxes::getLayout(const Axes &axes,
   // A single row is read in order, and has no conflicts to avoid.
   if (axes.getMask(innerAxis) + 1 == Index(1) << axes.getBits())
     return memory;
-  Index pieces = std::max(rowBytes / kVectorBytes, 1u) - 1;
+  Swizzle pieces = {.bits = Log2_32(std::max(rowBytes / kVectorBytes, 1u)),
+                    .base = Log2_32(kVectorBytes / elementBytes),
+                    .shift = int(Log2_32(kPassBytes / kVectorBytes))};
   for (Index &offset : memory.images)
-    offset ^= (offset * elementBytes / kPassBytes & pieces) * kVectorBytes /
-              elementBytes;
+    offset = pieces(offset);
   return memory;
 }
 
@@ -154,21 +154,17 @@ SharedAccess SharedAccess::choose(const RegisterLayout &layout,
 ArrayRef<Index> SharedAccess::getPhase(unsigned elementBytes) const {
   unsigned bytes =
       kind == Kind::Vector ? elementBytes << moved.size() : kVectorBytes;
-  return ArrayRef(addressed).take_front(
-      Log2_32(kPassBytes / std::max(bytes, kBankBytes)));
+  return ArrayRef(addressed).take_front(Log2_32(countLanesInPhase(bytes)));
 }
 
 unsigned SharedAccess::countPasses(const LinearMap &memory,
                                    unsigned elementBytes) const {
   LinearMap lanes;
   append_range(lanes.images, getPhase(elementBytes));
-  SmallSet<Index, 32> words, banks;
-  for (Index lane = 0; lane < Index(1) << lanes.images.size(); ++lane) {
-    Index word = memory(lanes(lane)) * elementBytes / kBankBytes;
-    words.insert(word);
-    banks.insert(word % (kPassBytes / kBankBytes));
-  }
-  return words.size() / banks.size();
+  SmallVector<int64_t, 32> addresses;
+  for (Index lane = 0; lane < Index(1) << lanes.images.size(); ++lane)
+    addresses.push_back(int64_t(memory(lanes(lane))) * elementBytes);
+  return 1 + countBankConflicts(addresses, kPassBytes / addresses.size());
 }
 
 //===----------------------------------------------------------------------===//

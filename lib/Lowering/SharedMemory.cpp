@@ -207,7 +207,8 @@ void lowering::lower(Emitter &e, block::ShareOp op) {
   Value *buffer = e.getShared(block::getOffset(op));
   writeShared(e, e.get(op.getSource()), e.getLayout(op.getSource()), buffer,
               op.getType().getLayout());
-  e.getExtensions().fenceForAsyncReads();
+  if (e.chip.copiesBoxes)
+    e.getExtensions().fenceForAsyncReads();
   e.set(op, buffer);
 }
 

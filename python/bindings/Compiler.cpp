@@ -3,6 +3,8 @@
 #include "Bindings.h"
 
 #include "tegula/Codegen/Codegen.h"
+#include "tegula/Compiler/Explain.h"
+#include "tegula/Layout/Strided.h"
 #include "tegula/Simulator/Simulator.h"
 #include "tegula/Target/Chip.h"
 
@@ -171,7 +173,22 @@ static const char *getName(MatrixType type) {
   llvm_unreachable("every type has a name");
 }
 
+/// tegula.layout checks what it passes to these.
+static void bindLayouts(py::module_ &module) {
+  py::class_<StridedLayout>(module, "StridedLayout")
+      .def(py::init<std::vector<int64_t>, std::vector<int64_t>>())
+      .def("__call__", &StridedLayout::operator());
+  py::class_<Swizzle>(module, "Swizzle")
+      .def(py::init<unsigned, unsigned, int>())
+      .def("__call__", &Swizzle::operator());
+  module.def("count_bank_conflicts",
+             [](const std::vector<int64_t> &addresses, unsigned laneBytes) {
+               return countBankConflicts(addresses, laneBytes);
+             });
+}
+
 void python::bindCompiler(py::module_ &module) {
+  bindLayouts(module);
   auto typeName = [](MatrixType MatrixInstruction::*field) {
     return [=](const MatrixInstruction &row) { return getName(row.*field); };
   };
@@ -195,6 +212,9 @@ void python::bindCompiler(py::module_ &module) {
       .def_readonly("warp_size", &Chip::warpSize)
       .def_readonly("max_threads", &Chip::maxThreads)
       .def_readonly("shared_bytes", &Chip::sharedBytesPerBlock)
+      .def_readonly("all_shared_bytes", &Chip::sharedBytesPerMultiprocessor)
+      .def_readonly("warps", &Chip::warpsPerMultiprocessor)
+      .def_readonly("blocks", &Chip::blocksPerMultiprocessor)
       .def_readonly("registers", &Chip::registersPerMultiprocessor);
   module.def("get_chips", [] {
     py::list chips;
@@ -215,6 +235,9 @@ void python::bindCompiler(py::module_ &module) {
       .def_readwrite("dump_folder", &CompileOptions::dumpFolder)
       .def_readwrite("verify_each_pass", &CompileOptions::verifyEachPass);
   module.def("compile", compile);
+  module.def("explain", [](std::string_view blockIR) {
+    return unwrap(explainKernel(blockIR), "CompilationError");
+  });
   module.def("translate_to_assembly", translateToAssembly);
   module.def("find_written_parameters", findWrittenParameters);
   module.def("assemble_ptx", assemblePtx);

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tegula import language, lowering, runtime, testing, tools
+from tegula import language, layout, lowering, runtime, testing, tools
 from tegula._frontend import constexpr_function
 from tegula.errors import (
     CompilationError,
@@ -49,6 +49,7 @@ __all__ = [
     "install_as_triton",
     "jit",
     "language",
+    "layout",
     "lowering",
     "next_power_of_2",
     "options",

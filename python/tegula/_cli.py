@@ -25,6 +25,12 @@ def _run(arguments: Sequence[str]) -> int:
     os.execv(sys.executable, [sys.executable, *arguments])
 
 
+def _explain(options: argparse.Namespace) -> int:
+    from tegula._explain import command
+
+    return command.run(options)
+
+
 def _find_kernel(source: str) -> Any:
     if source.endswith((".mlir", ".tile")):
         return source
@@ -185,6 +191,24 @@ def _make_parser() -> argparse.ArgumentParser:
     compile.add_argument("--extern-lib", action="append", default=[], metavar="NAME=PATH")
     compile.add_argument("--emit", choices=STAGES, help="write only this stage")
 
+    explain = add(
+        "explain",
+        _explain,
+        "run a script, and say what became of each line of its kernels and what would be faster",
+        "tegula explain train.py\n  tegula explain train.py -o report.html -- --steps 1",
+    )
+    explain.add_argument("script")
+    explain.add_argument("arguments", nargs="*", help="the script's own, after --")
+    explain.add_argument("-o", "--output", metavar="FILE", help="the terminal by default")
+    explain.add_argument(
+        "-f", "--format", choices=("text", "json", "html"), help="by default, the output's suffix"
+    )
+    explain.add_argument("-k", "--kernel", action="append", metavar="NAME", help="only this one")
+    explain.add_argument("-t", "--target", help="simulate this chip, even where there is a GPU")
+    explain.add_argument(
+        "--no-simulation", action="store_true", help="only compile what the simulator would run"
+    )
+
     add("doctor", _doctor, "report what was found and what is missing", "tegula doctor")
     cache = add("cache", _manage_cache, "show or clear the disk cache", "tegula cache clear")
     cache.add_argument("action", nargs="?", choices=("show", "clear"), default="show")
@@ -202,7 +226,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # What follows `run` is Python's to parse.
     if len(arguments) > 1 and arguments[0] == "run" and arguments[1] not in ("-h", "--help"):
         return _run(arguments[1:])
-    options = _make_parser().parse_args(arguments)
+    # So is what follows `--`, for a script that is explained.
+    end = arguments.index("--") if "--" in arguments and arguments[0] == "explain" else None
+    options = _make_parser().parse_args(arguments[:end])
+    if end:
+        options.arguments += arguments[end + 1 :]
     try:
         return int(options.handler(options))
     except (tegula.TegulaError, ValueError, OSError) as error:

@@ -60,6 +60,16 @@ class Bundle:
 
 # Compiler.cpp
 
+class StridedLayout:
+    def __init__(self, shape: Sequence[int], strides: Sequence[int], /) -> None: ...
+    def __call__(self, index: int, /) -> int: ...
+
+class Swizzle:
+    def __init__(self, bits: int, base: int, shift: int, /) -> None: ...
+    def __call__(self, offset: int, /) -> int: ...
+
+def count_bank_conflicts(addresses: Sequence[int], lane_bytes: int, /) -> int: ...
+
 class MatrixInstruction:
     name: str
     operands: str
@@ -79,6 +89,9 @@ class Chip:
     warp_size: int
     max_threads: int
     shared_bytes: int
+    all_shared_bytes: int
+    warps: int
+    blocks: int
     registers: int
 
 class CompileOptions:
@@ -96,6 +109,7 @@ def get_chips() -> list[Chip]: ...
 def compile(
     tile_ir: str, options: CompileOptions, libraries: list[str], ptx_version: int, /
 ) -> tuple[dict[str, bytes], list[dict[str, Any]]]: ...
+def explain(block_ir: bytes, /) -> str: ...
 def translate_to_assembly(llir: bytes, target: str, ptx_version: int, fuses: bool, /) -> bytes: ...
 def assemble_amdgcn(text: bytes, linker: str, chip: str, /) -> tuple[bytes, dict[str, Any]]: ...
 def assemble_ptx(

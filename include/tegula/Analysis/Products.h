@@ -17,6 +17,9 @@ enum class Matrix : uint8_t { A, B, C };
 const MatrixInstruction *chooseInstruction(tile::DotOp dot,
                                            const Settings &settings,
                                            bool byRows = false);
+/// Says why, if the chip has a faster way to multiply than `chosen`.
+void remarkOnInstruction(tile::DotOp dot, const MatrixInstruction *chosen,
+                         const Settings &settings);
 
 /// The element of a matrix that a step leads to. A step past its edge, or along
 /// the dimension that it lacks, leads nowhere: threads then hold copies.

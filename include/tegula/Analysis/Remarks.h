@@ -7,11 +7,29 @@
 
 namespace tegula {
 
+constexpr llvm::StringLiteral kNoWindow =
+    "it is not a strided tile of an argument, within bounds that are known at "
+    "launch";
+constexpr llvm::StringLiteral kWindowHelp =
+    "address it as `argument + rows * stride + columns`, and mask it by `index "
+    "< bound`, with no number that is loaded from memory";
+constexpr llvm::StringLiteral kUnpipelined = "this load is not pipelined";
+constexpr llvm::StringLiteral kDependent =
+    "its address, or what it reads, may depend on earlier iterations";
+constexpr llvm::StringLiteral kDependentHelp =
+    "compute the address from the loop's counter, and write to that array only "
+    "after the loop";
+
+/// `help` is the change that would gain the fast path.
+void remarkOn(mlir::Operation *op, const llvm::Twine &message,
+              const llvm::Twine &help);
+
 /// Remarks `consequence` at `op`, with the first condition of `proof` that the
-/// sample launch fails, or with `otherwise` if no launch could meet the proof.
+/// sample launch fails, or with `otherwise` and `help` if no launch could meet
+/// the proof.
 void remarkOnMiss(mlir::Operation *op, const Settings &settings,
                   const Proof &proof, const llvm::Twine &consequence,
-                  llvm::StringRef otherwise);
+                  llvm::StringRef otherwise, llvm::StringRef help);
 
 } // namespace tegula
 

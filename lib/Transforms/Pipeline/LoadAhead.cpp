@@ -5,6 +5,7 @@
 // that the original loop would not have read.
 
 #include "tegula/Analysis/Aliasing.h"
+#include "tegula/Analysis/Remarks.h"
 #include "tegula/Analysis/Scratch.h"
 #include "tegula/Analysis/Slice.h"
 #include "tegula/Transforms/Passes.h"
@@ -106,11 +107,16 @@ void tegula::loadAhead(func::FuncOp kernel, Settings &settings) {
   kernel.walk([&](tile::LoadOp load) {
     auto loop = dyn_cast<scf::ForOp>(load->getParentOp());
     auto type = dyn_cast<RankedTensorType>(load.getType());
-    if (loop && type && type.getElementType().isIntOrFloat() &&
-        !load.getIsVolatile() && settings.getStages(loop) > 1 &&
-        !loop.getOps<block::MultiplyOp>().empty() &&
-        followsCounter(load, loop) && settings.rely(mayPass(load, loop)))
+    if (!loop || !type || !type.getElementType().isIntOrFloat() ||
+        load.getIsVolatile() || settings.getStages(loop) <= 1 ||
+        loop.getOps<block::MultiplyOp>().empty())
+      return;
+    Proof proof = followsCounter(load, loop) ? mayPass(load, loop) : Proof();
+    if (settings.rely(proof))
       loads.push_back(load);
+    else
+      remarkOnMiss(load, settings, proof, kUnpipelined, kDependent,
+                   kDependentHelp);
   });
   for (tile::LoadOp load : loads)
     separateExchanges(*load->getBlock(), settings.getChip());

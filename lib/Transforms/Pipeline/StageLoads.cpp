@@ -4,6 +4,7 @@
 // own; otherwise each loop has one channel, which it fills itself.
 //
 // No load is staged that could not run before the writes that precede it.
+// A load that pins its layout passes through shared memory even if not staged.
 
 #include "tegula/Analysis/Aliasing.h"
 #include "tegula/Analysis/Extents.h"
@@ -20,6 +21,8 @@ using namespace tegula;
 constexpr unsigned kMinCopyBytes = 4;
 /// A producer and its consumers must fit a block, with registers to spare.
 constexpr unsigned kMaxConsumerWarps = 16;
+constexpr StringLiteral kNoProducer =
+    "this loop's loads get neither the copy engine nor warps of their own";
 
 namespace {
 struct StagedLoad {
@@ -55,10 +58,61 @@ private:
 };
 } // namespace
 
+/// How the copy engine would lay out a load's tile.
+static LinearMap getBoxLayout(tile::LoadOp load, const Window &window) {
+  Axes axes = block::getAxes(load.getType());
+  unsigned bytes = tile::getElementBytes(load.getType());
+  unsigned inner = block::getAccess(load).getAxis();
+  unsigned covered = window.given.isPossible() ? window.extents[inner] : 0;
+  return SwizzledBoxes::widest(axes, inner, bytes, covered)
+      .getLayout(axes, bytes);
+}
+
+/// The layout that the kernel asks for, if it is one of the load's tile.
+static std::optional<LinearMap> getPinnedLayout(tile::LoadOp load) {
+  auto offsets = load->getAttrOfType<DenseI32ArrayAttr>("tile.shared_offsets");
+  if (!offsets || !isa<RankedTensorType>(load.getType()) ||
+      offsets.size() != block::getAxes(load.getType()).getBits())
+    return std::nullopt;
+  LinearMap memory;
+  llvm::append_range(memory.images, offsets.asArrayRef());
+  return memory.isInvertible() ? std::optional(memory) : std::nullopt;
+}
+
+static LinearMap getSharedLayout(tile::LoadOp load, const Window &window = {}) {
+  return getPinnedLayout(load).value_or(getBoxLayout(load, window));
+}
+
+/// Whether each vector of the load stays whole in shared memory.
+static bool keepsVectors(tile::LoadOp load) {
+  block::AccessAttr access = block::getAccess(load);
+  Index within = access.getWidth() - 1;
+  Axes axes = block::getAxes(load.getType());
+  LinearMap memory = getSharedLayout(load);
+  return llvm::all_of(llvm::seq(axes.getBits()), [&](unsigned bit) {
+    Index place =
+        axes.getCoordinate(Index(1) << bit, access.getAxis()) & within;
+    return (place ? memory.images[bit] : memory.images[bit] & within) == place;
+  });
+}
+
 static bool canCopyThroughPointers(tile::LoadOp load) {
-  return block::getAccess(load).getWidth() *
-             tile::getElementBytes(load.getType()) >=
-         kMinCopyBytes;
+  return keepsVectors(load) && block::getAccess(load).getWidth() *
+                                       tile::getElementBytes(load.getType()) >=
+                                   kMinCopyBytes;
+}
+
+static bool isInnermost(Operation *loop) {
+  return !loop->walk([&](LoopLikeOpInterface inner) {
+                return inner == loop ? WalkResult::advance()
+                                     : WalkResult::interrupt();
+              })
+              .wasInterrupted();
+}
+
+static bool multiplies(Operation *loop) {
+  return loop->walk([](tile::DotOp) { return WalkResult::interrupt(); })
+      .wasInterrupted();
 }
 
 static bool isTileLoad(tile::LoadOp load) {
@@ -104,16 +158,9 @@ static Operation *findNextDot(Operation *op) {
 
 static block::ChannelType getChannelType(const Group &group, unsigned slots) {
   SmallVector<Type> buffers;
-  for (const StagedLoad &staged : group) {
-    Type tile = tile::LoadOp(staged.load).getType();
-    Axes axes = block::getAxes(tile);
-    unsigned bytes = tile::getElementBytes(tile);
-    unsigned inner = block::getAccess(staged.load).getAxis();
-    unsigned covered = staged.isWindow() ? staged.window.extents[inner] : 0;
-    buffers.push_back(block::BufferType::get(
-        tile, SwizzledBoxes::widest(axes, inner, bytes, covered)
-                  .getLayout(axes, bytes)));
-  }
+  for (auto [load, window] : group)
+    buffers.push_back(
+        block::BufferType::get(load.getType(), getSharedLayout(load, window)));
   return block::ChannelType::get(buffers[0].getContext(), slots, buffers);
 }
 
@@ -158,14 +205,8 @@ static void stage(const Group &group, Value channel, Operation *firstUser) {
 Stager::Stager(func::FuncOp kernel, Settings &settings)
     : kernel(kernel), settings(settings) {
   kernel.walk([&](scf::ForOp loop) {
-    bool isInnermost =
-        !loop.getBody()
-             ->walk([](LoopLikeOpInterface) { return WalkResult::interrupt(); })
-             .wasInterrupted();
-    bool multiplies = false;
-    loop.walk([&](tile::DotOp) { multiplies = true; });
-    if (isInnermost && settings.getStages(loop) > 1 &&
-        (multiplies || loop->hasAttr("tile.num_stages")))
+    if (isInnermost(loop) && settings.getStages(loop) > 1 &&
+        (multiplies(loop) || loop->hasAttr("tile.num_stages")))
       loops.push_back(loop);
   });
 }
@@ -231,10 +272,17 @@ Value Stager::getSharedChannel(const Group &group) {
 
 bool Stager::stageForProducer() {
   if (!settings.getChip().copiesBoxes ||
-      !settings.allows(Optimization::Roles) ||
-      settings.getWarps(kernel) > kMaxConsumerWarps ||
-      settings.getNumber(Settings::kMaxRegisters))
+      !settings.allows(Optimization::Roles) || loops.empty())
     return false;
+  if (settings.getWarps(kernel) > kMaxConsumerWarps ||
+      settings.getNumber(Settings::kMaxRegisters)) {
+    remarkOn(loops.front(),
+             kNoProducer +
+                 ": they would need registers that the launch does not leave",
+             "use at most " + Twine(kMaxConsumerWarps) +
+                 " warps, and no maxnreg");
+    return false;
+  }
   SmallVector<tile::LoadOp> loads;
   Slice producer(kernel);
   kernel.walk([&](tile::LoadOp load) {
@@ -251,20 +299,28 @@ bool Stager::stageForProducer() {
   for (tile::LoadOp load : loads) {
     if (producer.contains(load.getResult()))
       continue;
-    Window window = settings.allows(Optimization::Windows)
-                        ? findWindow(load, patterns, settings)
-                        : Window();
+    bool allowsWindow = settings.allows(Optimization::Windows);
+    Window window =
+        allowsWindow ? findWindow(load, patterns, settings) : Window();
+    if (window.given.isPossible() &&
+        getSharedLayout(load, window) != getBoxLayout(load, window)) {
+      remarkOn(load,
+               "this load does not use the copy engine: it pins a swizzle that "
+               "the engine does not write",
+               "leave the swizzle to the compiler");
+      window = Window();
+      allowsWindow = false;
+    }
     if (settings.holds(window.given)) {
       proof &= window.given;
       staged.push_back({load, window});
       continue;
     }
     settings.rely(window.given);
-    if (settings.allows(Optimization::Windows))
+    if (allowsWindow)
       remarkOnMiss(load, settings, window.given,
-                   "this load does not use the copy engine",
-                   "it is not a strided tile of an argument, within bounds "
-                   "that are known at launch");
+                   "this load does not use the copy engine", kNoWindow,
+                   kWindowHelp);
     if (canCopyThroughPointers(load)) {
       staged.push_back({load});
       onlyWindows = false;
@@ -276,9 +332,17 @@ bool Stager::stageForProducer() {
     const MatrixInstruction *row = chooseInstruction(dot, settings);
     isAsync |= row && row->isAsync() && isPipelined(dot);
   });
-  if (staged.empty() || (!isAsync && !onlyWindows) ||
-      !settings.rely(proof & mayRunApart(producer, staged)))
+  if (staged.empty() || (!isAsync && !onlyWindows))
     return false;
+  proof &= mayRunApart(producer, staged);
+  if (!settings.rely(proof)) {
+    remarkOnMiss(loops.front(), settings, proof, kNoProducer,
+                 "their addresses, or what they read, may depend on the "
+                 "kernel's own results",
+                 "compute the addresses from arguments and counters, and do "
+                 "not write what is loaded");
+    return false;
+  }
 
   // Loads that one product is the first to need arrive together.
   SmallVector<std::pair<Group, Operation *>> groups;
@@ -308,9 +372,8 @@ void Stager::stageInLoops() {
         if (auto indirect = dyn_cast<tile::LoadOp>(op))
           proof &= mayPass(indirect, loop);
       if (!settings.holds(proof))
-        remarkOnMiss(
-            load, settings, proof, "this load is not pipelined",
-            "its address, or what it reads, may depend on earlier iterations");
+        remarkOnMiss(load, settings, proof, kUnpipelined, kDependent,
+                     kDependentHelp);
       return settings.rely(proof);
     };
     Group group;
@@ -336,12 +399,53 @@ void Stager::stageInLoops() {
   }
 }
 
-void tegula::stageLoads(func::FuncOp kernel, Settings &settings) {
-  if (!settings.getChip().copiesAsync ||
-      !settings.allows(Optimization::Pipeline))
+/// Where the form of a loop that multiplies keeps a load from running ahead.
+static void remarkOnPlainLoad(tile::LoadOp load, const Settings &settings) {
+  auto loop = load->getParentOfType<LoopLikeOpInterface>();
+  if (!loop || !isTileLoad(load) || !isInnermost(loop) || !multiplies(loop))
     return;
-  Stager stager(kernel, settings);
-  if (!stager.stageForProducer())
-    stager.stageInLoops();
-  removeDeadCode(kernel);
+  auto remark = [&](const Twine &cause, const Twine &help) {
+    remarkOn(load, kUnpipelined + ": " + cause, help);
+  };
+  auto counted = dyn_cast<scf::ForOp>(*loop);
+  bool copies = settings.getChip().copiesAsync;
+  if (!counted)
+    remark("its loop may end at any iteration",
+           "loop over a `range`, with no `break` or `return`");
+  else if (settings.getStages(counted) <= 1)
+    remark("its loop has one stage",
+           "use num_stages=3, with tiles that leave room for it");
+  else if (copies && !keepsVectors(load))
+    remark("its swizzle splits the vectors that it reads",
+           "keep 16 bytes that are neighbours in memory together");
+  else if (copies && !canCopyThroughPointers(load))
+    remark("an asynchronous copy moves at least " + Twine(kMinCopyBytes) +
+               " bytes at a time",
+           "make the access wider");
+  else if (load->getParentOp() != loop)
+    remark("it stands under an `if`", "put the condition in its mask");
+}
+
+static void passThroughShared(tile::LoadOp load, const LinearMap &memory) {
+  ImplicitLocOpBuilder builder(load.getLoc(), load->getNextNode());
+  auto share = block::ShareOp::create(
+      builder, block::BufferType::get(load.getType(), memory), load);
+  load.getResult().replaceAllUsesExcept(
+      block::ReadOp::create(builder, load.getType(), share), share);
+}
+
+void tegula::stageLoads(func::FuncOp kernel, Settings &settings) {
+  bool pipelines = settings.allows(Optimization::Pipeline);
+  if (pipelines && settings.getChip().copiesAsync) {
+    Stager stager(kernel, settings);
+    if (!stager.stageForProducer())
+      stager.stageInLoops();
+    removeDeadCode(kernel);
+  }
+  kernel.walk([&](tile::LoadOp load) {
+    if (pipelines)
+      remarkOnPlainLoad(load, settings);
+    if (std::optional<LinearMap> memory = getPinnedLayout(load))
+      passThroughShared(load, *memory);
+  });
 }

@@ -4,6 +4,7 @@
 
 #include "tegula/Analysis/Aliasing.h"
 #include "tegula/Analysis/Extents.h"
+#include "tegula/Analysis/Remarks.h"
 #include "tegula/Analysis/Windows.h"
 #include "tegula/Transforms/Passes.h"
 
@@ -14,6 +15,7 @@ using namespace tegula;
 constexpr int64_t kReservedBytes = 2560;
 /// Each warp needs two boxes of 16 rows of 128 bytes.
 constexpr int64_t kMinBytesPerWarp = 4096;
+constexpr StringLiteral kMissed = "this store does not use the copy engine";
 
 /// Whether a tile will have the layout of an asynchronous product.
 static bool comesFromProduct(Value value) {
@@ -65,11 +67,17 @@ void tegula::stageStores(func::FuncOp kernel, Settings &settings) {
     used += block::getOwnedBytes(op);
     auto store = dyn_cast<tile::StoreOp>(op);
     if (!store || block::getAccess(op).getAxis() != 1 ||
-        !comesFromProduct(store.getValue()) || !isUnobserved(store, kernel))
+        !comesFromProduct(store.getValue()))
       return;
+    if (!isUnobserved(store, kernel))
+      return remarkOn(
+          op, kMissed + ": the kernel may depend on its being done",
+          "touch this argument nowhere else, and use no atomic or barrier");
     Window window = findWindow(store, patterns, settings);
     if (settings.rely(window.given))
       stores.push_back({store, window});
+    else
+      remarkOnMiss(op, settings, window.given, kMissed, kNoWindow, kWindowHelp);
   });
   if (stores.empty())
     return;

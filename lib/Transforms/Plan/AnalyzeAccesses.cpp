@@ -61,7 +61,10 @@ static unsigned findWidth(Operation *access, unsigned axis, Patterns &patterns,
                    "this access moves fewer than " + Twine(width * bytes) +
                        " bytes at a time",
                    "its addresses are not known to be consecutive and aligned "
-                   "under one mask");
+                   "under one mask",
+                   "let one axis of the tile run along memory, and mask it by "
+                   "`index < bound`; if only you know that it does, say so "
+                   "with tl.max_contiguous and tl.multiple_of");
     hasMissed |= proof.isPossible();
   }
   return 1;

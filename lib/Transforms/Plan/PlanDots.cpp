@@ -169,9 +169,7 @@ static void planDot(tile::DotOp dot, const Settings &settings, bool byRows) {
   OpBuilder builder(dot);
   const MatrixInstruction *instruction =
       chooseInstruction(dot, settings, byRows);
-  if (!instruction)
-    emitRemark(dot.getLoc(), "this dot uses no matrix instruction: the chip "
-                             "has none for its types, precision and depth");
+  remarkOnInstruction(dot, instruction, settings);
   Axes axes = block::getAxes(dot.getType());
   unsigned warps = settings.getWarps(dot);
   RegisterLayout layout =

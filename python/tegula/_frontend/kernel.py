@@ -37,6 +37,7 @@ class EmittedKernel(NamedTuple):
     name: str
     used_globals: list[UsedGlobal]
     extern_libs: dict[str, str]
+    constants: tuple[str, ...]
 
 
 def emit_kernel(
@@ -55,7 +56,8 @@ def emit_kernel(
         error = _as_compilation_error(problem)
         frames = reversed(emitter.builder.frames)
         error.stack = error.stack or [frame.locate(frame.node) for frame in frames]
-        error.notes += _note_constants(kernel, arguments)
+        if constants := _spell_constants(kernel, arguments):
+            error.notes.append(f"this launch sets {', '.join(constants)}")
     finally:
         active_builder.reset(token)
     raise error.with_traceback(None) from None
@@ -72,13 +74,12 @@ def _as_compilation_error(problem: Exception) -> CompilationError:
     return CompilationError(f"{type(problem).__name__}: {problem}")
 
 
-def _note_constants(kernel: KernelFunction, arguments: Sequence[Any]) -> list[str]:
-    settings = [
+def _spell_constants(kernel: KernelFunction, arguments: Sequence[Any]) -> tuple[str, ...]:
+    return tuple(
         f"{name}={getattr(argument.value, '__name__', repr(argument.value))}"
         for name, argument in zip(kernel.arg_names, arguments, strict=False)
         if isinstance(argument, constexpr)
-    ]
-    return [f"this launch sets {', '.join(settings)}"] if settings else []
+    )
 
 
 def _symbol(name: str) -> str:
@@ -110,7 +111,8 @@ class _KernelEmitter:
         attributes = f"{{tile.version = {TILE_IR_VERSION}}}"
         lines.append(f"module attributes {attributes} {braces([function])} loc({place})\n")
         used = [rules, *self._globals.used.values()]
-        return EmittedKernel("\n".join(lines), name, used, builder.extern_libs)
+        constants = _spell_constants(kernel, arguments)
+        return EmittedKernel("\n".join(lines), name, used, builder.extern_libs, constants)
 
     def _declare(self, name: str, argument: Any, is_const: bool = False) -> Any:
         """Add the parameters for one argument, and return the value that the kernel sees."""

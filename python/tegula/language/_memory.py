@@ -8,7 +8,7 @@ from tegula.errors import CompilationError
 from tegula.language._arithmetic import is_pointer
 from tegula.language._builder import builder, builtin
 from tegula.language._casts import to
-from tegula.language._padding import without_padding
+from tegula.language._padding import refuse_padding, without_padding
 from tegula.language._shapes import stretch, stretch_all
 from tegula.language._tensor import (
     Composite,
@@ -79,6 +79,16 @@ def _policy_clauses(cache: str | None, caches: tuple[Any, ...], eviction: str | 
     return text
 
 
+def _swizzle_clause(swizzle: Any, pointer: tensor) -> str:
+    from tegula.layout._values import find_shared_offsets
+
+    if pointer.numel == 1:
+        raise CompilationError("one element cannot be swizzled", help="leave `swizzle` out")
+    refuse_padding(pointer, "a swizzle")
+    offsets = ", ".join(map(str, find_shared_offsets(swizzle, pointer.shape)))
+    return f" {{tile.shared_offsets = array<i32: {offsets}>}}"
+
+
 def padding_value(option: Any, element: dtype) -> float | None:
     if one_of(option, "the padding", (None, "", "zero", "nan")) != "nan":
         return None
@@ -108,10 +118,13 @@ def load(
     cache_modifier: str = "",
     eviction_policy: str = "",
     volatile: bool = False,
+    *,
+    swizzle: Any = None,
 ) -> tensor:
     """Read memory. Where `mask` is false nothing is read, and the result is `other`, or zero.
 
     A block pointer takes `boundary_check`, the axes to keep in bounds, and `padding_option`.
+    With `swizzle`, a value of `tegula.layout`, the tile passes through shared memory in that layout.
     """
     pointer, mask = _resolve(pointer, mask, boundary_check)
     element = pointee(pointer)
@@ -123,6 +136,7 @@ def load(
     clauses = mask_clause(mask, pointer) + ("" if fill is None else f" else {fill.handle}")
     clauses += _policy_clauses(cache_modifier, _LOAD_CACHES, eviction_policy)
     clauses += " volatile" * bool(volatile)
+    clauses += "" if swizzle is None else _swizzle_clause(swizzle, pointer)
     type = pointer.type.with_element_ty(in_memory(element))
     loaded = emit(f"tile.load {pointer.handle}{clauses} : {pointer.type._ir}", type)
     loaded._has_zero_padding = fill is None or fill._literal == 0

@@ -78,6 +78,8 @@ class Request(NamedTuple):
     chip: str | None
     # The paths that the kernel itself names, by library.
     libraries: tuple[tuple[str, str], ...] = ()
+    # As NAME=VALUE, for people. The tile IR has all that they do to the code.
+    constants: tuple[str, ...] = ()
 
 
 class Build(NamedTuple):
@@ -104,7 +106,7 @@ def build(request: Request, sample: _native.LaunchValues | None) -> Build:
     key = _cache.digest(
         _native.BUILD_ID,
         request.tile_ir.encode(),
-        request._replace(tile_ir=""),
+        request._replace(tile_ir="", constants=()),
         assembler and assembler.version,
         options.disabled,
         options.verify_each_pass,

@@ -41,7 +41,9 @@ def make_request(
     """Run the front end. Also return the globals that it read."""
     emitted = emit_kernel(kernel, declared, options.for_front_end(target))
     libraries = tuple(emitted.extern_libs.items())
-    request = _compiler.Request(kernel.__name__, emitted.text, options, target, chip, libraries)
+    request = _compiler.Request(
+        kernel.__name__, emitted.text, options, target, chip, libraries, emitted.constants
+    )
     return request, [(used.namespace, used.name, used.value) for used in emitted.used_globals]
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tegula import _native
-from tegula.runtime import _arguments, _arrays, _driver, _printing, _settings
+from tegula.runtime import _arguments, _arrays, _driver, _printing, _settings, compiled
 from tegula.runtime.compiled import CompiledKernel
 
 TYPICAL_MULTIPROCESSORS = 132
@@ -57,6 +57,8 @@ class Simulator(Site):
             values.set_pointer(position, array.address, *array.storage or (0, 0))
 
     def run(self, kernel: CompiledKernel, stream: int | None) -> None:
+        if compiled.recording and not compiled.recording.simulates:
+            return
         kernel._simulation.run(
             kernel._variant,
             self.values,

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 from tegula import _native, testing
 from tegula.errors import CompileTimeAssertionFailure, OutOfResources, PTXASError
 from tegula.runtime import _arrays, _cache, _driver, _settings
+from tegula.runtime.compiled import CompiledKernel
 from tegula.runtime.kernel import JITFunction
 from tegula.tools.tensor_descriptor import TensorDescriptor
 
@@ -122,11 +123,15 @@ class Launch:
         if best := self._load(stored_as, configs):
             return tuner.cache.setdefault(key, best)
         start = time.perf_counter()
-        fit = [config for config, _ in self.compile(configs)]
+        compiled = self.compile(configs)
+        fit = [config for config, _ in compiled]
         with _timing_lock:
             if key not in tuner.cache:
                 tuner.cache[key] = best = self._find_fastest(fit) if len(fit) > 1 else fit[0]
                 self._store(stored_as, configs.index(best))
+                for config, kernel in compiled:
+                    if isinstance(kernel, CompiledKernel):
+                        kernel._has_won = kernel._has_won or config is best
                 if _settings.is_on(_settings.shared_with_triton("PRINT_AUTOTUNING")):
                     seconds = time.perf_counter() - start
                     print(f"Tuned {self.name} for {key} in {seconds:.2f} s: {best}")

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tegula import _native
 from tegula.runtime import _compiler, _toolchain
+
+if TYPE_CHECKING:
+    from tegula._explain import Explanation
 
 STAGES = ("tile", "block", "plan", "llir", "ptx", "cubin", "amdgcn", "hsaco")
 
@@ -16,6 +19,16 @@ def get_stages(target: str) -> tuple[str, ...]:
     """In order, ending with the assembly and the binary."""
     vendor = _toolchain.get_vendor(target)
     return (*STAGES[:4], vendor.assembly, vendor.binary)
+
+
+class Recording(NamedTuple):
+    """Every kernel that is compiled while `tegula explain` runs a script."""
+
+    kernels: list[CompiledKernel]
+    simulates: bool
+
+
+recording: Recording | None = None
 
 
 class Metadata(NamedTuple):
@@ -63,6 +76,9 @@ class CompiledKernel:
     again, given every parameter in order.
     """
 
+    # Whether it was ever the autotuner's choice. None if it was never a candidate.
+    _has_won: bool | None = None
+
     def __init__(
         self,
         request: _compiler.Request,
@@ -71,6 +87,7 @@ class CompiledKernel:
     ) -> None:
         options, variant = request.options, _native.Variant(build.stages["plan"])
         self._build = build
+        self._constants = request.constants
         self._launch: Any = launch
         self._options = options
         self._binary = get_stages(request.target)[-1]
@@ -86,6 +103,8 @@ class CompiledKernel:
             variant.threads,
             variant.shared_bytes,
         )
+        if recording:
+            recording.kernels.append(self)
 
     @property
     def n_regs(self) -> int:
@@ -101,6 +120,12 @@ class CompiledKernel:
     def remarks(self) -> list[str]:
         """The fast paths that were missed, and why."""
         return _compiler.word_remarks(self._build)
+
+    def explain(self) -> Explanation:
+        """What became of each line. Print it, or call its `to_dict`, `to_json` or `to_html`."""
+        from tegula._explain import Explanation
+
+        return Explanation([self])
 
     def __getitem__(self, grid: Any) -> Callable[..., Any]:
         # Other arguments may break this variant's guards, so it is chosen anew.

@@ -44,7 +44,7 @@ def tegula(tmp_path):
     return run
 
 
-@pytest.mark.parametrize("command", ["", "run", "compile", "doctor", "cache", "sdk"])
+@pytest.mark.parametrize("command", ["", "run", "compile", "explain", "doctor", "cache", "sdk"])
 def test_help_has_an_example(tegula, command):
     assert "example:" in tegula(*command.split(), "--help")
 

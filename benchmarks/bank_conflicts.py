@@ -1,0 +1,108 @@
+"""Compares the bank conflicts and the occupancy that `explain` predicts with Nsight Compute's.
+
+Needs an NVIDIA GPU, `ncu` on the path, and the right to read the GPU's counters.
+"""
+
+import csv
+import json
+import subprocess
+import sys
+
+import torch
+
+import tegula
+import tegula.language as tl
+from tegula.layout import Layout, Swizzle
+
+CONFLICTS = "derived__memory_l1_wavefronts_shared_excessive"
+LIMITS = [f"launch__occupancy_limit_{name}" for name in ("blocks", "registers", "warps")]
+PLAIN = Swizzle(0, 0, 0)
+STEPS = 8
+
+
+@tegula.jit
+def probe_transpose(x, y, N: tl.constexpr, SWIZZLE: tl.constexpr):
+    at = tl.arange(0, N)[:, None] * N + tl.arange(0, N)[None, :]
+    tl.store(y + at, tl.load(x + at, swizzle=SWIZZLE).T)
+
+
+@tegula.jit
+def probe_product(x, y, N: tl.constexpr, SWIZZLE: tl.constexpr):
+    at = tl.arange(0, N)[:, None] * N + tl.arange(0, N)[None, :]
+    total = tl.zeros((N, N), tl.float32)
+    for step in tl.range(STEPS, num_stages=1):
+        left = tl.load(x + 2 * step * N * N + at, swizzle=SWIZZLE)
+        total = tl.dot(left, tl.load(x + (2 * step + 1) * N * N + at, swizzle=SWIZZLE), total)
+    tl.store(y + at, total)
+
+
+@tegula.jit
+def probe_columns(x, y, N: tl.constexpr, SWIZZLE: tl.constexpr):
+    at = tl.arange(0, N)[:, None] * N + tl.arange(0, N)[None, :]
+    tl.store(y + tl.arange(0, N), tl.sum(tl.load(x + at, swizzle=SWIZZLE), 0))
+
+
+# The kernel, its type, its tile's side, its warps and its layout.
+CASES = [
+    (probe_transpose, torch.float32, 32, 4, None),
+    (probe_transpose, torch.float32, 32, 4, PLAIN),
+    (probe_transpose, torch.float32, 32, 4, Swizzle(1, 2, 3)),
+    (probe_transpose, torch.float32, 32, 4, Swizzle(5, 0, 5)),
+    (probe_transpose, torch.float32, 64, 8, Layout((64, 64))),
+    (probe_transpose, torch.float64, 32, 4, PLAIN),
+    (probe_transpose, torch.float16, 64, 4, None),
+    (probe_transpose, torch.float16, 64, 4, PLAIN),
+    (probe_transpose, torch.int8, 128, 4, PLAIN),
+    (probe_product, torch.float16, 64, 2, None),
+    (probe_product, torch.float16, 64, 2, PLAIN),
+    (probe_product, torch.float16, 64, 2, Swizzle(1, 3, 3)),
+    (probe_product, torch.float16, 64, 2, Swizzle(2, 3, 3)),
+    (probe_product, torch.float16, 64, 2, Swizzle(3, 3, 3)),
+    (probe_product, torch.float32, 32, 2, PLAIN),
+    (probe_columns, torch.float32, 64, 4, None),
+    (probe_columns, torch.float32, 64, 4, Layout((64, 64))),
+]
+
+
+def launch_each():
+    for kernel, dtype, side, warps, layout in CASES:
+        x = torch.zeros(2 * STEPS, side, side, dtype=dtype).cuda()
+        compiled = kernel[(1,)](x, x.clone(), side, layout, num_warps=warps)
+        print(json.dumps(compiled.explain().to_dict()["kernels"][0]))
+    torch.cuda.synchronize()
+
+
+def count_conflicts(report):
+    ops = [finding["facts"] for finding in report["findings"] if not finding["is_slow"]]
+    each = (STEPS ** op["loops"] * access["conflicts"] for op in ops for access in op["shared"])
+    return report["warps"] * sum(each)
+
+
+def main():
+    metrics = ",".join([CONFLICTS, *LIMITS])
+    command = ["ncu", "--csv", "--page=raw", "--kernel-name=regex:probe_", f"--metrics={metrics}"]
+    run = subprocess.run(
+        [*command, sys.executable, __file__, "--launch"], stdout=subprocess.PIPE, text=True
+    )
+    lines = run.stdout.splitlines()
+    if run.returncode:
+        sys.exit("\n".join(line for line in lines if line.startswith("==")))
+    reports = [json.loads(line) for line in lines if line.startswith("{")]
+    _units, *rows = csv.DictReader(line for line in lines if line.startswith('"'))
+
+    print(f"{'':62}{'conflicts':>16}{'blocks':>16}\n{'':62}" + f"{'explain':>8}{'ncu':>8}" * 2)
+    disagreements = 0
+    for (kernel, dtype, side, _, layout), report, row in zip(CASES, reports, rows, strict=True):
+        conflicts, *limits = (int(float(row[x].replace(",", ""))) for x in (CONFLICTS, *LIMITS))
+        pairs = [(count_conflicts(report), conflicts)]
+        # The driver chooses how much of the cache is shared memory, so ncu's limit is another.
+        if report["occupancy"]["limit"] != "shared memory":
+            pairs.append((report["occupancy"]["blocks"], min(limits)))
+        disagreements += sum(ours != theirs for ours, theirs in pairs)
+        title = f"{kernel.__name__}, {side} x {side} {str(dtype)[6:]}, {layout or 'unpinned'}"
+        print(f"{title:62}" + "".join(f"{ours:8}{theirs:8}" for ours, theirs in pairs))
+    sys.exit(f"{disagreements} figures disagree" if disagreements else 0)
+
+
+if __name__ == "__main__":
+    launch_each() if "--launch" in sys.argv else main()

@@ -1,0 +1,333 @@
+// Reads facts from the final block IR, by the plans that lowering follows. It
+// works from the text, so a kernel pays nothing until somebody asks.
+
+#include "tegula/Compiler/Explain.h"
+
+#include "tegula/Analysis/Extents.h"
+#include "tegula/Analysis/Products.h"
+#include "tegula/Analysis/Scratch.h"
+#include "tegula/Lowering/Lowering.h"
+#include "tegula/Target/InstructionSet.h"
+
+#include "mlir/Parser/Parser.h"
+#include "llvm/Support/JSON.h"
+
+using namespace mlir;
+using namespace tegula;
+using llvm::json::Array;
+using llvm::json::Object;
+
+static Object describe(const RegisterLayout &layout) {
+  return Object{{"lanes", Array(layout.lanes)}, {"warps", Array(layout.warps)}};
+}
+
+static Array describe(Location loc) {
+  Array stack;
+  for (FileLineColRange at : getCallStack(loc)) {
+    StringRef file = at.getFilename();
+    stack.push_back(
+        Array{llvm::json::isUTF8(file) ? file.str() : llvm::json::fixUTF8(file),
+              at.getStartLine(), at.getStartColumn()});
+  }
+  return stack;
+}
+
+static Object describe(Operation *op, Type type) {
+  // The loop of a persistent block is not the user's.
+  unsigned loops = 0;
+  Location kernel = op->getParentOfType<func::FuncOp>().getLoc();
+  for (Operation *outer = op; outer; outer = outer->getParentOp())
+    loops += isa<LoopLikeOpInterface>(outer) && outer->getLoc() != kernel;
+  return Object{{"op", op->getName().stripDialect()},
+                {"stack", describe(op->getLoc())},
+                {"loops", loops},
+                {"shape", Array(tile::getShape(type))},
+                {"element_bytes", tile::getElementBytes(type)}};
+}
+
+namespace {
+/// Gathers the facts of one op.
+class Reader {
+public:
+  Reader(const Settings &settings, InstructionSet &instructions)
+      : settings(settings), chip(settings.getChip()),
+        instructions(instructions) {}
+
+  /// Nothing for an op that only computes.
+  std::optional<Object> read(Operation *op);
+
+private:
+  void readGlobal(Operation *op);
+  void readChannel(Operation *op);
+  void readProduct(block::MultiplyOp op);
+  void readStore(block::StoreWindowOp op);
+  void readConversion(const RegisterLayout &from, const RegisterLayout &to,
+                      Type tile);
+  void readCombination(Operation *op, unsigned axis);
+  void readShared(bool writes, const RegisterLayout &layout,
+                  const LinearMap &memory, Type tile,
+                  std::optional<SharedAccess> given = std::nullopt);
+
+  const Settings &settings;
+  const Chip &chip;
+  InstructionSet &instructions;
+  Object facts;
+  Array shared;
+};
+} // namespace
+
+void Reader::readShared(bool writes, const RegisterLayout &layout,
+                        const LinearMap &memory, Type tile,
+                        std::optional<SharedAccess> given) {
+  unsigned bytes = tile::getElementBytes(tile);
+  bool matrices = writes ? chip.storesMatrices &&
+                               !llvm::is_contained(layout.lanes, 0) &&
+                               settings.getNumber(Settings::kSpread, 1) == 1
+                         : chip.loadsMatrices;
+  SharedAccess access =
+      given ? *given : SharedAccess::choose(layout, memory, bytes, matrices);
+  bool isMatrix = access.kind != SharedAccess::Kind::Vector;
+  ArrayRef<Index> phase = access.getPhase(bytes);
+  // Lanes that hold copies write nothing, and name no further matrix.
+  unsigned phases =
+      1U << llvm::count_if(
+          llvm::drop_begin(access.addressed, phase.size()),
+          [&](Index bit) { return bit || !(writes || isMatrix); });
+  unsigned count = layout.getRegisterCount() >> access.moved.size();
+  unsigned ways = access.countPasses(memory, bytes);
+  shared.push_back(Object{{"writes", writes},
+                          {"matrices", isMatrix},
+                          {"bytes", bytes << access.moved.size()},
+                          {"instructions", count},
+                          {"ways", ways},
+                          {"conflicts", count * phases * (ways - 1)},
+                          {"phase", Array(phase)},
+                          {"memory", Array(memory.images)}});
+}
+
+void Reader::readGlobal(Operation *op) {
+  Type pointers = op->getOperand(0).getType();
+  Type tile = tile::getPointeeTile(pointers);
+  facts = describe(op, tile);
+  if (tile::getShape(tile).empty())
+    return;
+  RegisterLayout layout = block::getLayout(pointers);
+  block::AccessAttr access = block::getAccess(op);
+  Bases vector = block::getVector(op, layout);
+  if (auto atomic = dyn_cast<tile::AtomicOp>(op))
+    vector.truncate(std::min<size_t>(
+        vector.size(), llvm::Log2_32(instructions.getAtomicWidth(atomic))));
+  // How far along the axis one instruction of a warp reaches without a gap.
+  Axes axes = block::getAxes(pointers);
+  unsigned run = 1U << vector.size();
+  while (axes.at(access.getAxis(), run) & joinBits(layout.lanes))
+    run *= 2;
+  facts["axis"] = access.getAxis();
+  facts["stride"] = access.getWidth() > 1 ? 1
+                    : access.getStrides().empty()
+                        ? 0
+                        : access.getStrides()[access.getAxis()];
+  facts["run"] = run;
+  facts["width"] = access.getWidth();
+  facts["bytes"] = tile::getElementBytes(tile) << vector.size();
+  facts["instructions"] = layout.getRegisterCount() >> vector.size();
+  facts["layout"] = describe(layout);
+  if (isa<tile::LoadOp>(op) && op->hasOneUse() &&
+      isa<scf::YieldOp>(*op->user_begin()) && !chip.copiesAsync)
+    facts["is_ahead"] = true;
+  if (auto copy = dyn_cast<block::CopyOp>(op))
+    readShared(true, layout, copy.getBuffer().getType().getLayout(), tile,
+               SharedAccess{.moved = vector, .addressed = layout.lanes});
+}
+
+void Reader::readChannel(Operation *op) {
+  auto channel = cast<block::FillOp>(op->getParentOp())
+                     .getChannel()
+                     .getDefiningOp<block::ChannelOp>();
+  facts["stages"] = channel.getType().getSlots();
+  facts["has_producer"] = channel.getBetweenRoles();
+}
+
+void Reader::readProduct(block::MultiplyOp op) {
+  facts = describe(op, op.getType());
+  RegisterLayout layout = block::getLayout(op.getType());
+  Axes axes = block::getAxes(op.getType());
+  facts["instruction"] = op.getInstruction().str();
+  facts["layout"] = describe(layout);
+  facts["sum_registers"] = countSumRegisters(op);
+  facts["shared_factors"] =
+      llvm::count_if(op->getOperandTypes(), llvm::IsaPred<block::BufferType>);
+  facts["warp_copies"] = 1U << llvm::count(layout.warps, 0);
+  const MatrixInstruction *row = chip.findInstruction(op.getInstruction());
+  if (!row)
+    return;
+  // An asynchronous instruction takes all the columns that a warp has.
+  unsigned n = row->n;
+  while (n < row->asyncMaxN && axes.at(1, n) & layout.getRegisterMask())
+    n *= 2;
+  facts["instruction_shape"] =
+      Array{row->m,
+            row->isAsync()
+                ? std::min<uint64_t>(n, llvm::alignTo(getExtents(op)[1], 16))
+                : n,
+            row->k};
+}
+
+void Reader::readStore(block::StoreWindowOp op) {
+  Type tile = op.getValue().getType();
+  facts = describe(op, tile);
+  facts["staging_bytes"] = op.getStagingBytes();
+  Axes axes = block::getAxes(tile);
+  unsigned bytes = tile::getElementBytes(tile);
+  readShared(true, block::getLayout(tile),
+             SwizzledBoxes::widest(axes, op.getWindow().getAxes()[0], bytes)
+                 .getLayout(axes, bytes),
+             tile);
+}
+
+void Reader::readConversion(const RegisterLayout &from,
+                            const RegisterLayout &to, Type tile) {
+  constexpr const char *kMeans[] = {"select", "shuffle", "warp", "block"};
+  Conversion plan = planConversion(from, to, tile, chip);
+  facts["means"] = kMeans[static_cast<int>(plan.kind)];
+  facts["scratch_bytes"] = plan.scratchBytes;
+  facts["rounds"] = 1U << llvm::popcount(plan.rounds);
+  if (plan.kind == Conversion::Kind::Shuffle) {
+    int choices =
+        llvm::popcount(from.getRegisterMask() & joinBits(to.getThreadBases()));
+    facts["shuffles"] =
+        (to.getRegisterCount() << choices >> plan.packed.size()) *
+        llvm::divideCeil(tile::getElementBytes(tile), 4);
+  }
+  if (!plan.scratchBytes)
+    return;
+  readShared(true, from, plan.scratch, tile);
+  readShared(false, to, plan.scratch, tile);
+}
+
+void Reader::readCombination(Operation *op, unsigned axis) {
+  Type tile = op->getOperand(0).getType();
+  facts = describe(op, tile);
+  RegisterLayout layout = block::getLayout(tile);
+  Index along = block::getAxes(tile).getMask(axis);
+  facts["axis"] = axis;
+  facts["layout"] = describe(layout);
+  facts["lanes"] = 1U << llvm::popcount(along & joinBits(layout.lanes));
+  facts["warps"] = 1U << llvm::popcount(along & joinBits(layout.warps));
+  if (Partials partials = Partials::plan(op, axis); partials.crossesWarps())
+    for (Type operand : op->getOperandTypes())
+      readConversion(partials.spread, partials.gathered, operand);
+}
+
+std::optional<Object> Reader::read(Operation *op) {
+  TypeSwitch<Operation *>(op)
+      .Case<tile::LoadOp, tile::StoreOp, tile::AtomicOp, block::CopyOp>(
+          [&](auto) { readGlobal(op); })
+      .Case([&](block::CopyWindowOp copy) {
+        facts = describe(op, copy.getBuffer().getType().getTile());
+        facts["memory"] = Array(copy.getBuffer().getType().getLayout().images);
+        facts["is_multicast"] = bool(copy.getIsCommon());
+      })
+      .Case([&](block::StoreWindowOp store) { readStore(store); })
+      .Case([&](block::MultiplyOp multiply) { readProduct(multiply); })
+      .Case([&](block::AwaitOp await) {
+        if (await.getPending())
+          facts = describe(op, await.getType());
+      })
+      .Case([&](block::ConvertOp convert) {
+        RegisterLayout from = block::getLayout(convert.getSource().getType());
+        RegisterLayout to = block::getLayout(convert.getType());
+        facts = describe(op, convert.getType());
+        // What comes out of a loop or a branch has no line of its own.
+        Operation *maker = convert.getSource().getDefiningOp();
+        if (!op->use_empty() && (!maker || isa<RegionBranchOpInterface>(maker)))
+          facts["stack"] = describe(op->user_begin()->getLoc());
+        facts["from"] = describe(from);
+        facts["layout"] = describe(to);
+        readConversion(from, to, convert.getType());
+      })
+      .Case([&](block::ShareOp share) {
+        Type tile = share.getSource().getType();
+        facts = describe(op, tile);
+        readShared(true, block::getLayout(tile), share.getType().getLayout(),
+                   tile);
+      })
+      .Case([&](block::ReadOp read) {
+        RegisterLayout layout = block::getLayout(read.getType());
+        facts = describe(op, read.getType());
+        facts["layout"] = describe(layout);
+        readShared(false, layout, read.getSource().getType().getLayout(),
+                   read.getType());
+      })
+      .Case<tile::ReduceOp, tile::ScanOp>(
+          [&](auto combine) { readCombination(op, combine.getAxis()); })
+      .Case<tile::GatherOp, tile::HistogramOp>([&](auto) {
+        facts = describe(op, op->getOperand(0).getType());
+        facts["scratch_bytes"] = getScratch(op, chip).bytes;
+      });
+  if (facts.empty())
+    return std::nullopt;
+  if (isa<block::CopyOp, block::CopyWindowOp>(op))
+    readChannel(op);
+  if (isa<block::MultiplyOp, block::CopyWindowOp, block::StoreWindowOp>(op))
+    facts["extents"] = Array(getExtents(op));
+  facts["shared"] = std::move(shared);
+  return std::move(facts);
+}
+
+/// The op whose result takes the most of a thread's registers. Addresses and
+/// indices are mostly computed as they are needed, and so do not count.
+static llvm::json::Value findLargestTile(func::FuncOp kernel) {
+  llvm::json::Value largest = nullptr;
+  unsigned most = 0;
+  kernel.walk([&](Operation *op) {
+    for (Type type : op->getResultTypes()) {
+      bool isData = isa<FloatType>(getElementTypeOrSelf(type)) ||
+                    isa<tile::LoadOp, block::MultiplyOp>(op);
+      if (!isa<RankedTensorType>(type) || !isData || !op->getNumOperands())
+        continue;
+      unsigned registers = block::getLayout(type).getRegisterCount() *
+                           tile::getElementBytes(type) / 4;
+      if (registers <= most)
+        continue;
+      Object facts = describe(op, type);
+      facts["registers"] = most = registers;
+      largest = std::move(facts);
+    }
+  });
+  return largest;
+}
+
+llvm::Expected<std::string> tegula::explainKernel(std::string_view blockIR) {
+  MLIRContext context(MLIRContext::Threading::DISABLED);
+  context.loadDialect<block::BlockDialect>();
+  std::string problem;
+  ScopedDiagnosticHandler handler(
+      &context, [&](Diagnostic &diagnostic) { problem = diagnostic.str(); });
+  OwningOpRef<ModuleOp> module = parseSourceString<ModuleOp>(blockIR, &context);
+  if (!module)
+    return llvm::createStringError("the block IR cannot be read: " + problem);
+  func::FuncOp kernel = *module->getOps<func::FuncOp>().begin();
+  Settings settings = *Settings::read(kernel);
+
+  llvm::LLVMContext llvmContext;
+  llvm::IRBuilder<> builder(llvmContext);
+  std::unique_ptr<InstructionSet> instructions =
+      settings.getChip().createInstructionSet(settings.getChip(), builder);
+  Array ops, roles;
+  kernel.walk([&](Operation *op) {
+    if (std::optional<Object> facts = Reader(settings, *instructions).read(op))
+      ops.push_back(std::move(*facts));
+    if (auto split = dyn_cast<block::RolesOp>(op))
+      for (auto [warps, registers] :
+           llvm::zip(split.getWarps(), split.getRegisters()))
+        roles.push_back(Object{{"warps", warps}, {"registers", registers}});
+  });
+  llvm::json::Value all =
+      Object{{"stack", describe(kernel.getLoc())},
+             {"ops", std::move(ops)},
+             {"roles", std::move(roles)},
+             {"largest", findLargestTile(kernel)},
+             {"is_persistent", settings.getNumber(Settings::kPersistent) != 0}};
+  return llvm::formatv("{0}", all).str();
+}

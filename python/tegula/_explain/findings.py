@@ -1,0 +1,224 @@
+"""Puts into words the facts that the compiler reads from a kernel's block IR."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import tegula
+from tegula import _native
+
+Facts = dict[str, Any]
+Place = tuple[str, int, int]
+
+_PACKAGE = os.path.dirname(tegula.__file__) + os.sep
+_VECTOR_BYTES = 16
+_ACCESSES = {"load": "load", "copy": "load", "store": "store", "atomic": "atomic"}
+_WINDOWS = {"copy_window": "load", "store_window": "store"}
+_BANK_HELP = {
+    "store_window": "store 16-bit elements, which go to shared memory as whole matrices",
+    "share": "keep a factor contiguous along K in memory, and pin no `swizzle` or another",
+    **dict.fromkeys(
+        ("copy", "read"),
+        "spread the rows over the banks with another `swizzle` on the load, or pin none",
+    ),
+}
+
+
+class Finding(NamedTuple):
+    stack: tuple[Place, ...]  # The innermost call first.
+    kind: str
+    text: str
+    help: str  # Only what is slow has any.
+    facts: Facts
+
+
+def is_ours(file: str) -> bool:
+    return file.startswith(_PACKAGE)
+
+
+def users_frames(stack: Sequence[Sequence[Any]]) -> tuple[Place, ...]:
+    """Functions of `tl` that are themselves written in the language are not the user's lines."""
+    places = tuple((file, line, column) for file, line, column in stack)
+    return tuple(place for place in places if not is_ours(place[0])) or places
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def size(number: int) -> str:
+    return f"{number / 1024:.4g} KB" if number >= 1024 else count(number, "byte")
+
+
+def tile(op: Facts) -> str:
+    return " x ".join(map(str, op.get("extents", op["shape"]))) or "one element"
+
+
+def _finding(op: Facts, kind: str, text: str, help: str = "") -> Finding:
+    facts = {name: value for name, value in op.items() if name != "stack"}
+    return Finding(users_frames(op["stack"]), kind, text, help, facts)
+
+
+def _traffic(op: Facts) -> str:
+    """A thread's instructions on shared memory."""
+    parts = [
+        count(
+            each["instructions"], "matrix " * each["matrices"] + ("read", "write")[each["writes"]]
+        )
+        + f" of {size(each['bytes'])}"
+        for each in op["shared"]
+    ]
+    is_free = all(each["ways"] == 1 for each in op["shared"])
+    return f"{' and '.join(parts)} a thread{', no bank conflicts' * is_free}"
+
+
+def _stages(op: Facts) -> str:
+    if op.get("is_ahead"):
+        return "; one iteration ahead, in registers"
+    if "stages" not in op:
+        return ""
+    return f"; {count(op['stages'], 'stage')}{', filled by producer warps' * op['has_producer']}"
+
+
+def _access(op: Facts) -> str:
+    if not op["shape"]:
+        return tile(op)
+    match op["stride"]:
+        case 1:
+            order = f"a warp covers runs of {size(op['run'] * op['element_bytes'])}"
+        case 0:
+            order = "neighbours may lie anywhere"
+        case stride:
+            order = f"neighbours lie {size(stride * op['element_bytes'])} apart"
+    each = f"{count(op['instructions'], 'instruction')} of {size(op['bytes'])} a thread"
+    way = " by asynchronous copy to shared memory" * (op["op"] == "copy")
+    return f"{tile(op)}{way}: {each}; {order}{_stages(op)}"
+
+
+def _product(op: Facts, overlaps: bool) -> str:
+    means = "multiply-adds"
+    if shape := op.get("instruction_shape"):
+        means = f"{op['instruction']} of {' x '.join(map(str, shape))}"
+    factors = ("registers", "registers and shared memory", "shared memory")[op["shared_factors"]]
+    return (
+        f"{tile(op)} by {means}, from {factors}; "
+        f"the sum takes {count(op['sum_registers'], 'register')}"
+        + "; other work runs meanwhile"
+        * overlaps
+    )
+
+
+def _exchange(op: Facts) -> str:
+    if op["means"] == "select":
+        return "within each thread"
+    if op["means"] == "shuffle":
+        return f"by {count(op['shuffles'], 'shuffle')} a thread"
+    barriers = count(2 * op["rounds"] - 1, "barrier") if op["means"] == "block" else "no barrier"
+    return f"through {size(op['scratch_bytes'])} of shared memory, with {barriers}: {_traffic(op)}"
+
+
+def _combination(op: Facts) -> str:
+    across = [count(op[unit + "s"], unit) for unit in ("lane", "warp") if op[unit + "s"] > 1]
+    where = f"across {' and '.join(across)}" if across else "within each thread"
+    partials = f"; the warps' results meet {_exchange(op)}" if "means" in op else ""
+    return f"{tile(op)} along axis {op['axis']}, {where}{partials}"
+
+
+class Reader:
+    """Words the facts of one kernel."""
+
+    def __init__(self, ops: list[Facts], chip: _native.Chip) -> None:
+        self._ops = ops
+        self._chip = chip
+
+    def findings(self, remarks: Sequence[Facts]) -> Iterator[Finding]:
+        for op in self._ops:
+            if op["op"] != "await":
+                yield _finding(op, *self._describe(op))
+                yield from (_finding(op, *problem) for problem in self._problems(op))
+        for remark in remarks:
+            # Widths are settled before it is known that the copy engine will do the work.
+            if not (remark["message"].startswith("this access") and self._has(remark, *_WINDOWS)):
+                stack = users_frames(remark["stack"])
+                yield Finding(stack, "missed", remark["message"], remark["help"], {})
+
+    def _has(self, place: Facts, *names: str) -> bool:
+        """Whether one of these ops comes from the same expression."""
+        stack = list(map(list, place["stack"]))
+        return any(op["op"] in names and op["stack"] == stack for op in self._ops)
+
+    def _describe(self, op: Facts) -> tuple[str, str]:
+        match name := op["op"]:
+            case "copy_window":
+                shared = "; two blocks that need one tile load it once" * op["is_multicast"]
+                return "load", f"{tile(op)} by the copy engine (TMA){_stages(op)}{shared}"
+            case "store_window":
+                staging = f"through {size(op['staging_bytes'])}: {_traffic(op)}"
+                return "store", f"{tile(op)} by the copy engine (TMA), {staging}"
+            case "multiply":
+                return "dot", _product(op, self._has(op, "await"))
+            case "convert":
+                return "layout", f"{tile(op)} changes layout {_exchange(op)}"
+            case "share":
+                return "shared", f"{tile(op)} goes to shared memory: {_traffic(op)}"
+            case "read":
+                return "shared", f"{tile(op)} comes from shared memory: {_traffic(op)}"
+            case "reduce" | "scan":
+                return name, _combination(op)
+            case "gather" | "histogram":
+                memory = f"through {size(op['scratch_bytes'])} of shared memory"
+                return (
+                    "shared",
+                    f"a {name} of {tile(op)} {memory}; bank conflicts depend on the data",
+                )
+        return _ACCESSES[name], _access(op)
+
+    def _problems(self, op: Facts) -> Iterator[tuple[str, str, str]]:
+        for access in op["shared"]:
+            if access["ways"] > 1:
+                yield (
+                    "banks",
+                    f"{'writing to' if access['writes'] else 'reading from'} shared memory has "
+                    f"{access['ways']}-way bank conflicts, which cost a warp "
+                    f"{access['conflicts']} more passes",
+                    _BANK_HELP.get(op["op"], "try another shape of tile, or other warps"),
+                )
+        if op.get("warp_copies", 1) > 1:
+            yield (
+                "missed",
+                f"{op['warp_copies']} warps compute each part of this product: it is too small",
+                "use larger tiles, or fewer warps",
+            )
+        # Without asynchronous copies, this is how each factor gets to its product.
+        is_factor = not self._chip.copies_async and self._has(op, "load")
+        if op["op"] == "convert" and op["means"] == "block" and op["loops"] and not is_factor:
+            yield (
+                "layout",
+                "in every iteration, all warps stop here to exchange this tile: "
+                "it is made in one layout and used in another",
+                "move transpositions and reshapes out of the loop, as by transposing its result",
+            )
+        if self._is_starved(op):
+            yield (
+                "missed",
+                f"this access moves {size(op['bytes'])} at a time: "
+                f"the tile has only {count(op['bytes'] // op['element_bytes'], 'element')} a thread",
+                "use a larger tile, or fewer warps",
+            )
+
+    def _is_starved(self, op: Facts) -> bool:
+        """Whether a kernel that only streams has too little in flight, even in its widest access."""
+        return (
+            op["op"] == "load"
+            and op.get("instructions") == 1
+            and op["bytes"] < op["width"] * op["element_bytes"]
+            and all(
+                other["op"] != "multiply"
+                and other.get("bytes", 0) < _VECTOR_BYTES
+                and math.prod(other["shape"]) <= math.prod(op["shape"])
+                for other in self._ops
+            )
+        )

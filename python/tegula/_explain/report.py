@@ -1,0 +1,165 @@
+"""All that is known of one kernel: its resources, and its source with the findings of each line."""
+
+from __future__ import annotations
+
+import ast
+import json
+import linecache
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from tegula import _native
+from tegula._explain.findings import Facts, Finding, Reader, count, size, tile, users_frames
+from tegula.runtime.compiled import CompiledKernel, get_stages
+
+# A multiprocessor's registers lie in four files, and a thread gets them eight at a time.
+_REGISTER_FILES, _REGISTER_GRAIN = 4, 8
+_SHARED_GRAIN = 128
+
+
+class Line(NamedTuple):
+    file: str
+    number: int
+    text: str
+    findings: list[Finding]
+
+
+def _reading_order(finding: Finding) -> Any:
+    """Within a line: the way of the data, and then what is slow."""
+    step = {"load": 0, "shared": 1, "layout": 2, "store": 4}.get(finding.kind, 3)
+    return finding.stack[0][:2], bool(finding.help), step
+
+
+def _round_up(number: int, grain: int) -> int:
+    return -(-max(number, 1) // grain) * grain
+
+
+def _find_occupancy(chip: _native.Chip, warps: int, registers: int, shared: int) -> Facts:
+    per_warp = _round_up(registers, _REGISTER_GRAIN) * chip.warp_size
+    reserved = chip.all_shared_bytes - chip.shared_bytes
+    limits = {
+        "warps": chip.warps // warps,
+        "blocks": chip.blocks,
+        "registers": chip.registers // _REGISTER_FILES // per_warp * _REGISTER_FILES // warps,
+        "shared memory": chip.all_shared_bytes // _round_up(shared + reserved, _SHARED_GRAIN),
+    }
+    limit = min(limits, key=limits.__getitem__)
+    blocks = limits[limit]
+    return {"blocks": blocks, "warps": blocks * warps, "most_warps": chip.warps, "limit": limit}
+
+
+def _function_lines(file: str, wanted: set[int]) -> list[int]:
+    """The wanted lines, and all others of the innermost function around each."""
+    try:
+        nodes = list(ast.walk(ast.parse("".join(linecache.getlines(file)))))
+    except (SyntaxError, ValueError):
+        nodes = []
+    spans = [
+        range(node.lineno, (node.end_lineno or node.lineno) + 1)
+        for node in nodes
+        if isinstance(node, ast.FunctionDef)
+    ]
+    around = (min((x for x in spans if line in x), key=len, default=[line]) for line in wanted)
+    return sorted({line for span in around for line in span})
+
+
+class Report:
+    def __init__(self, kernel: CompiledKernel) -> None:
+        self.name, self.target = kernel.name, kernel.metadata.target
+        self.assembly_name = get_stages(self.target)[-2]
+        self.assembly: str = kernel.asm[self.assembly_name]
+        registers, usage = kernel.n_regs, kernel._build.usage
+        facts = json.loads(_native.explain(kernel._build.stages["block"]))
+        chip = next(chip for chip in _native.get_chips() if chip.name == self.target)
+        warps = kernel.metadata.threads // chip.warp_size
+        self._home = users_frames(facts["stack"]) or ((kernel.name, 1, 1),)
+        self._facts = {
+            "constants": list(kernel._constants),
+            "num_warps": kernel.metadata.num_warps,
+            "num_stages": kernel.metadata.num_stages,
+            "warps": warps,
+            "roles": facts["roles"],
+            "cluster_size": kernel._variant.cluster_size,
+            "is_persistent": facts["is_persistent"],
+            "registers": registers,
+            "spilled_bytes": usage["spilled_bytes"],
+            "shared_bytes": kernel.metadata.shared,
+            "occupancy": _find_occupancy(chip, warps, registers, kernel.metadata.shared),
+        }
+
+        # Unrolled and rotated loops repeat their ops.
+        unique: dict[Any, Finding] = {}
+        reader = Reader(facts["ops"], chip)
+        for each in (*reader.findings(kernel._build.remarks), *self._from_assembler(facts, usage)):
+            each = each._replace(stack=each.stack or self._home)
+            unique.setdefault((each.stack[0], each.text), each)
+        self.findings = sorted(unique.values(), key=_reading_order)
+        self.lines = list(self._read_source())
+
+    def _from_assembler(self, facts: Facts, usage: Facts) -> Iterator[Finding]:
+        if usage["spilled_bytes"]:
+            text, largest = f"each thread spills {size(usage['spilled_bytes'])}", facts["largest"]
+            if largest:
+                text += f"; this tile of {tile(largest)} is the largest, with "
+                text += count(largest["registers"], "register")
+            stack = users_frames(largest["stack"]) if largest else ()
+            help = "use smaller tiles, more warps, or a higher maxnreg if one is set"
+            yield Finding(stack, "spills", text, help, {})
+        for advisory in usage["advisories"]:
+            yield Finding((), "missed", f"the assembler says: {advisory}", "use smaller tiles", {})
+
+    def _read_source(self) -> Iterator[Line]:
+        wanted: dict[str, set[int]] = {}
+        for stack in (self._home, *(finding.stack for finding in self.findings)):
+            for file, number, _ in stack:
+                wanted.setdefault(file, set()).add(number)
+        for file, numbers in wanted.items():
+            for number in _function_lines(file, numbers):
+                here = [each for each in self.findings if each.stack[0][:2] == (file, number)]
+                yield Line(file, number, linecache.getline(file, number).rstrip(), here)
+
+    @property
+    def problems(self) -> int:
+        return sum(bool(finding.help) for finding in self.findings)
+
+    @property
+    def verdict(self) -> str:
+        return f"{count(self.problems, 'thing')} to improve" if self.problems else "nothing missed"
+
+    @property
+    def summary(self) -> dict[str, str]:
+        facts, occupancy = self._facts, self._facts["occupancy"]
+        block = count(facts["warps"], "warp")
+        registers = f"{facts['registers']} a thread"
+        if facts["roles"]:
+            consumers, producers = facts["roles"]
+            block += f", of which {consumers['warps']} compute and {producers['warps']} load"
+            if consumers["registers"]:
+                registers += (
+                    f", shared out as {consumers['registers']} and {producers['registers']}"
+                )
+        block += "; stays for many programs" * facts["is_persistent"]
+        block += f"; in clusters of {facts['cluster_size']}" * (facts["cluster_size"] > 1)
+        options = (f"{name}={facts[name]}" for name in ("num_warps", "num_stages"))
+        return {
+            "compiled with": ", ".join((*facts["constants"], *options)),
+            "block": block,
+            "registers": registers,
+            "spills": size(facts["spilled_bytes"]) if facts["spilled_bytes"] else "none",
+            "shared memory": size(facts["shared_bytes"]) if facts["shared_bytes"] else "none",
+            "occupancy": f"{occupancy['warps'] / occupancy['most_warps']:.0%}: "
+            f"{count(occupancy['blocks'], 'block')} a multiprocessor, limited by {occupancy['limit']}",
+        }
+
+    def to_dict(self) -> Facts:
+        def place(stack: Any) -> Facts:
+            return dict(zip(("file", "line", "column"), stack, strict=True))
+
+        findings = [
+            place(stack[0])
+            | {"kind": kind, "text": text, "is_slow": bool(help), "help": help, "facts": facts}
+            | {"called_from": list(map(place, stack[1:]))}
+            for stack, kind, text, help, facts in self.findings
+        ]
+        about = {"name": self.name, "target": self.target, **place(self._home[0])}
+        return about | self._facts | {"findings": findings}

@@ -1,0 +1,88 @@
+"""Kernels that are slow on purpose. The line at fault says so, and each has a launch that is fast."""
+
+import numpy as np
+
+import tegula
+import tegula.language as tl
+from tegula.layout import Swizzle
+
+
+@tegula.jit
+def scale(x, y, stride, BLOCK: tl.constexpr):
+    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    values = tl.load(x + i * stride)  # slow: strided, starved
+    tl.store(y + i, 2 * values)
+
+
+@tegula.jit
+def matmul(a, b, c, K, pitch, B: tl.constexpr, PRECISION: tl.constexpr, SWIZZLE: tl.constexpr):
+    rows, columns = tl.arange(0, B)[:, None], tl.arange(0, B)[None, :]
+    total = tl.zeros((B, B), tl.float32)
+    for k in range(0, K, B):  # slow: capped
+        at = a + rows * pitch + k + columns
+        left = tl.load(at, swizzle=SWIZZLE)  # slow: unaligned, unpipelined, conflicts
+        right = tl.load(b + (k + rows) * B + columns)
+        total = tl.dot(left, right, total, input_precision=PRECISION)  # slow: ieee, few_warps
+    tl.store(c + rows * B + columns, total.to(tl.float16))
+
+
+@tegula.jit
+def normalize(x, y, BLOCK: tl.constexpr):
+    i = tl.arange(0, BLOCK)
+    row = tl.load(x + i)  # slow: spills
+    tl.store(y + i, row / tl.sum(row * row))
+
+
+@tegula.jit
+def symmetric_sum(x, y, steps, B: tl.constexpr, LATE: tl.constexpr):
+    at = tl.arange(0, B)[:, None] * B + tl.arange(0, B)[None, :]
+    total = tl.zeros((B, B), tl.float32)
+    for step in range(steps):
+        tile = tl.load(x + step * B * B + at)  # slow: transposes
+        total += tile if LATE else tile + tile.T
+    tl.store(y + at, total + total.T if LATE else total)
+
+
+def run_scale(stride=1, block=1024):
+    x, y = np.zeros(4096, np.float32), np.zeros(1024, np.float32)
+    return scale[(1,)](x, y, stride, block)
+
+
+def run_matmul(dtype=np.float16, pitch=128, precision="tf32", swizzle=None, **options):
+    a, b, c = np.zeros((64, pitch), dtype), np.zeros((128, 64), dtype), np.zeros(4096, np.float16)
+    return matmul[(1,)](a, b, c, 128, pitch, 64, precision, swizzle, **options)
+
+
+def run_normalize(warps, **options):
+    x, y = np.ones(16384, np.float32), np.ones(16384, np.float32)
+    return normalize.warmup(x, y, 16384, num_warps=warps, grid=(1,), **options)
+
+
+def run_symmetric_sum(late):
+    x, y = np.zeros((2, 64, 64), np.float32), np.zeros((64, 64), np.float32)
+    return symmetric_sum[(1,)](x, y, 2, 64, late)
+
+
+SLOW = {
+    "conflicts": lambda: run_matmul(swizzle=Swizzle(0, 0, 0)),
+    "strided": lambda: run_scale(stride=4),
+    "starved": lambda: run_scale(block=128),
+    "unaligned": lambda: run_matmul(pitch=129),
+    "unpipelined": lambda: run_matmul(num_stages=1),
+    "ieee": lambda: run_matmul(np.float32, precision="ieee"),
+    "few_warps": lambda: run_matmul(num_warps=2),
+    "capped": lambda: run_matmul(maxnreg=128),
+    "spills": lambda: run_normalize(warps=1),
+    "transposes": lambda: run_symmetric_sum(late=False),
+}
+FAST = {
+    "scale": run_scale,
+    "matmul": run_matmul,
+    "matmul with the compiler's swizzle": lambda: run_matmul(swizzle=Swizzle(3, 3, 3)),
+    "normalize": lambda: run_normalize(warps=8),
+    "symmetric_sum": lambda: run_symmetric_sum(late=True),
+}
+
+if __name__ == "__main__":
+    for run in SLOW.values():
+        run()

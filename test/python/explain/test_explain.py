@@ -1,0 +1,214 @@
+"""`explain` names the cause and the line of what is slow, and its figures are the code's."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import slow_kernels
+from slow_kernels import FAST, SLOW
+
+import tegula
+import tegula.language as tl
+from tegula import _native
+from tegula.layout import Swizzle
+
+SOURCE = Path(slow_kernels.__file__).read_text().splitlines()
+
+
+@pytest.fixture(autouse=True)
+def _hopper(monkeypatch):
+    monkeypatch.setenv("TEGULA_TARGET", "sm_90a")
+
+
+def report_of(kernel):
+    (report,) = json.loads(kernel.explain().to_json())["kernels"]
+    return report
+
+
+def facts_of(report, *ops):
+    each = (finding["facts"] for finding in report["findings"] if not finding["is_slow"])
+    return [facts for facts in each if facts["op"] in ops]
+
+
+@pytest.mark.parametrize(
+    ("name", "cause", "help"),
+    [
+        ("conflicts", "8-way bank conflicts, which cost a warp 112 more passes", "`swizzle`"),
+        ("strided", "this launch does not have stride == 1", "so that `stride` is 1"),
+        ("starved", "only 1 element a thread", "larger tile"),
+        ("unaligned", "does not have pitch % 8 == 0", "`pitch` is a multiple of 8"),
+        ("unpipelined", "its loop has one stage", "num_stages"),
+        ("ieee", "none for float32 at full precision", 'input_precision="tf32"'),
+        ("few_warps", "does not use wgmma", "num_warps=4"),
+        ("capped", "neither the copy engine nor warps of their own", "no maxnreg"),
+        ("spills", "is the largest, with 512 registers", "more warps"),
+        ("transposes", "in every iteration, all warps stop", "out of the loop"),
+    ],
+)
+def test_what_is_slow_is_named_at_its_line(name, cause, help):
+    kernel = SLOW[name]()
+    (line,) = (n for n, text in enumerate(SOURCE, 1) if re.search(rf"# slow: .*\b{name}\b", text))
+    found = [x for x in report_of(kernel)["findings"] if cause in x["text"] and help in x["help"]]
+    assert (found[0]["file"], found[0]["line"]) == (slow_kernels.__file__, line)
+    shown = re.split(r"\n *(\d+) \| ", str(kernel.explain()))
+    assert cause in " ".join(shown[shown.index(str(line)) + 1].replace("|", " ").split())
+
+
+@pytest.mark.parametrize("name", FAST)
+def test_following_the_help_leaves_nothing_to_say(name):
+    assert [x["text"] for x in report_of(FAST[name]())["findings"] if x["is_slow"]] == []
+
+
+def test_counts_are_those_of_the_code():
+    kernel = slow_kernels.run_matmul(num_warps=2, num_stages=1)
+    report, ptx = report_of(kernel), kernel.asm["ptx"]
+    shared = [access for op in facts_of(report, "convert") for access in op["shared"]]
+    for ops, pattern in [
+        (facts_of(report, "load"), r"ld\.global\S*\.v4\.b32"),
+        (facts_of(report, "store"), r"st\.global\S*\.v4\.b32"),
+        ([x for x in shared if x["writes"]], r"st\.shared|stmatrix"),
+        ([x for x in shared if not x["writes"]], r"ld\.shared|ldmatrix"),
+    ]:
+        assert 0 < sum(op["instructions"] for op in ops) == len(re.findall(pattern, ptx))
+    assert (report["registers"], report["shared_bytes"]) == (kernel.n_regs, kernel.metadata.shared)
+
+
+@pytest.mark.parametrize("bits", range(4))
+def test_conflicts_are_those_of_the_pinned_layout(bits):
+    swizzle = Swizzle(bits, 3, 3)
+    report = report_of(slow_kernels.run_matmul(swizzle=swizzle, num_warps=2))
+    (read,) = facts_of(report, "read")[0]["shared"]
+    # Each 8 x 8 matrix is read as eight rows of 16 bytes.
+    each = swizzle.bank_conflicts(range(0, 8 * 64, 64), 2, vector=8)
+    assert (read["ways"], read["conflicts"]) == (8 >> bits, each * 4 * read["instructions"])
+
+
+@pytest.mark.parametrize(
+    ("run", "blocks", "limit"),
+    [
+        (slow_kernels.run_scale, 16, "warps"),
+        (lambda: slow_kernels.run_normalize(warps=4, maxnreg=96), 5, "registers"),
+        (lambda: slow_kernels.run_matmul(num_stages=6), 2, "shared memory"),
+    ],
+)
+def test_occupancy(run, blocks, limit):
+    occupancy = report_of(run())["occupancy"]
+    assert (occupancy["blocks"], occupancy["limit"]) == (blocks, limit)
+
+
+@pytest.mark.parametrize("chip", _native.get_chips(), ids=lambda chip: chip.name)
+def test_every_target(chip, monkeypatch):
+    monkeypatch.setenv("TEGULA_TARGET", chip.name)
+    kernel = slow_kernels.run_matmul(num_stages=1)
+    report = report_of(kernel)
+    (product,) = facts_of(report, "multiply")
+    assert product["instruction"] in [row.name for row in chip.instructions]
+    assert any("has one stage" in finding["text"] for finding in report["findings"])
+    assert report["registers"] > 0 and report["occupancy"]["blocks"] > 0
+    assert re.search(r"<pre data-line=[^/]*/i><span>[^<]*(mma|mfma)", kernel.explain().to_html())
+
+
+@tegula.jit
+def _total(row):
+    return tl.sum(tl.softmax(row, 0))
+
+
+@tegula.jit
+def everything(x, bins):
+    i = tl.arange(0, 512)
+    row = tl.cumsum(tl.load(x + i), 0) + _total(tl.load(x + 512 + i))
+    tl.atomic_add(x + 1024 + i, tl.gather(row, 511 - i, 0))
+    tl.store(bins + tl.arange(0, 16), tl.histogram(i % 16, 16) + tl.load(bins + 16))
+
+
+def test_each_kind_of_op_stands_at_a_line_of_the_users():
+    kernel = everything[(1,)](np.zeros(2048, np.float32), np.zeros(32, np.int32))
+    findings = report_of(kernel)["findings"]
+    assert {x["file"] for x in findings} == {__file__}
+    ops = {"load", "store", "atomic", "reduce", "scan", "gather", "histogram"}
+    assert ops <= {x["facts"].get("op") for x in findings}
+    inner = next(x for x in findings if x["kind"] == "reduce")
+    assert [x["line"] for x in inner["called_from"]] == [everything.fn.__code__.co_firstlineno + 3]
+    assert "tl.softmax(row, 0)" in str(kernel.explain())
+
+
+SCRIPT = """
+import sys
+import numpy as np
+import triton
+import triton.language as tl
+
+@triton.jit
+def fill(x, BLOCK: tl.constexpr):
+    tl.store(x + tl.arange(0, BLOCK), 1.0)
+
+@triton.jit
+def gather(x, stride):
+    tl.store(x + tl.arange(0, 512), tl.load(x + 512 + tl.arange(0, 512) * stride))
+
+x = np.zeros(2048, np.float32)
+fill[(1,)](x, BLOCK=2048)
+gather[(1,)](x, 2)
+print("sum", x.sum(), sys.argv[1:])
+assert "--fail" not in sys.argv
+"""
+
+
+@pytest.fixture
+def explain(tmp_path):
+    (tmp_path / "script.py").write_text(SCRIPT)
+
+    def run(*arguments, status=0):
+        command = [sys.executable, "-B", "-m", "tegula", "explain", *arguments]
+        variables = os.environ | {"TEGULA_CACHE_DIR": str(tmp_path / "cache")}
+        result = subprocess.run(
+            command, cwd=tmp_path, env=variables, capture_output=True, text=True
+        )
+        assert result.returncode == status, result.stderr
+        return result
+
+    return run
+
+
+def test_the_command_says_the_same_from_the_disk_cache(explain, tmp_path):
+    first = explain("script.py", "--format", "json", "--", "--steps", "1")
+    assert "sum 2048.0 ['--steps', '1']" in first.stderr
+    assert [x["name"] for x in json.loads(first.stdout)["kernels"]] == ["fill", "gather"]
+    entries = {file: file.stat().st_ino for file in tmp_path.glob("cache/*/*")}
+    explain("script.py", "-o", "again.json")
+    assert (tmp_path / "again.json").read_text() == first.stdout
+    assert entries and entries == {file: file.stat().st_ino for file in tmp_path.glob("cache/*/*")}
+
+
+def test_the_options_of_the_command(explain):
+    result = explain("script.py", "--target", "gfx942", "--kernel", "gather", "--no-simulation")
+    assert "sum 0.0" in result.stderr and "fill" not in result.stdout
+    assert "gather for gfx942: 1 thing to improve" in result.stdout
+
+
+def test_a_script_that_fails_is_still_explained(explain):
+    result = explain("script.py", "--", "--fail", status=1)
+    assert "AssertionError" in result.stderr and "runpy" not in result.stderr
+    assert "BLOCK=2048" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("absent.py", "there is no script absent.py"),
+        ("empty.py", "compiled no kernel"),
+        ("script.py -k fil", "compiled no `fil`, only fill, gather"),
+        ("script.py -t sm_70", "there is no target 'sm_70'"),
+        ("script.py -o script.py", "would overwrite the script"),
+        ("script.py -o absent/page.html", "there is no folder"),
+    ],
+)
+def test_mistakes_on_the_command_line(explain, tmp_path, arguments, message):
+    (tmp_path / "empty.py").touch()
+    assert message in explain(*arguments.split(), status=1).stderr
+    assert (tmp_path / "script.py").read_text() == SCRIPT
