@@ -54,7 +54,7 @@ def size(number: int) -> str:
 
 
 def tile(op: Facts) -> str:
-    return " x ".join(map(str, op.get("extents", op["shape"]))) or "one element"
+    return " x ".join(map(str, op.get("extents") or op["shape"])) or "one element"
 
 
 def _finding(op: Facts, kind: str, text: str, help: str = "") -> Finding:

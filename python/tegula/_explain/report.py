@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from tegula import _native
-from tegula._explain.findings import Facts, Finding, Reader, count, size, tile, users_frames
+from tegula._explain.findings import Facts, Finding, Place, Reader, count, size, tile, users_frames
 from tegula.runtime.compiled import CompiledKernel, get_stages
 
 # A multiprocessor's registers lie in four files, and a thread gets them eight at a time.
@@ -24,10 +24,18 @@ class Line(NamedTuple):
     findings: list[Finding]
 
 
-def _reading_order(finding: Finding) -> Any:
-    """Within a line: the way of the data, and then what is slow."""
-    step = {"load": 0, "shared": 1, "layout": 2, "store": 4}.get(finding.kind, 3)
-    return finding.stack[0][:2], bool(finding.help), step
+def _in_reading_order(findings: list[Finding]) -> list[Finding]:
+    """The expressions of a line in the order of their data, each followed by what is slow in it."""
+    steps: dict[Place, int] = {}
+    for finding in findings:
+        step = {"load": 0, "store": 2, "atomic": 2}.get(finding.kind, 1)
+        steps[finding.stack[0]] = step if step != 1 else steps.get(finding.stack[0], 1)
+
+    def order(finding: Finding) -> Any:
+        file, line, column = place = finding.stack[0]
+        return file, line, steps[place], column, bool(finding.help), finding.kind != "load"
+
+    return sorted(findings, key=order)
 
 
 def _round_up(number: int, grain: int) -> int:
@@ -93,7 +101,7 @@ class Report:
         for each in (*reader.findings(kernel._build.remarks), *self._from_assembler(facts, usage)):
             each = each._replace(stack=each.stack or self._home)
             unique.setdefault((each.stack[0], each.text), each)
-        self.findings = sorted(unique.values(), key=_reading_order)
+        self.findings = _in_reading_order(list(unique.values()))
         self.lines = list(self._read_source())
 
     def _from_assembler(self, facts: Facts, usage: Facts) -> Iterator[Finding]:
@@ -134,6 +142,8 @@ class Report:
         if facts["roles"]:
             consumers, producers = facts["roles"]
             block += f", of which {consumers['warps']} compute and {producers['warps']} load"
+            if facts["warps"] > consumers["warps"] + producers["warps"]:
+                block += ", and the others give up their registers"
             if consumers["registers"]:
                 registers += (
                     f", shared out as {consumers['registers']} and {producers['registers']}"

@@ -40,11 +40,12 @@ def device_print(prefix: Any, *args: Any, hex: bool = False) -> None:
     if not isinstance(prefix, str):
         prefix, args = "", (prefix, *args)
     if not args:
-        builder().emit(f"tile.print {quote(prefix)}")
+        builder().emit(f"tile.print {quote(f' {prefix}')}")
+    title = prefix.strip().removesuffix(":")
     for position, value in enumerate(args):
-        label = f"{prefix} (operand {position})" if len(args) > 1 else prefix
+        label = f" {title}:" * bool(title) + f" (operand {position})" * (len(args) > 1) + " "
         if not isinstance(value, (tensor, int, float)):
-            builder().emit(f"tile.print {quote(f'{label} {value}')}")
+            builder().emit(f"tile.print {quote(f'{label}{value}')}")
             continue
         x = fill_padding(as_tensor(value), 0)
         if x.dtype.is_fp8() and not hex:

@@ -63,7 +63,8 @@ def element_type(dtype: Any) -> _types.dtype:
     """The type in the language for one of any library."""
     if isinstance(dtype, _types.dtype):
         return dtype
-    name = str(dtype).removeprefix("torch.")
+    # NumPy's scalar types, such as np.float16, are classes.
+    name = dtype.__name__ if isinstance(dtype, type) else str(dtype).removeprefix("torch.")
     if name not in _ELEMENTS:
         raise TypeError(
             f"has elements of type {name}, which kernels cannot take\n"

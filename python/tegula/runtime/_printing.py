@@ -65,7 +65,7 @@ def _gather_tiles(records: Iterable[_Printed]) -> str:
             repeats[place, index] += 1
             key = place, repeats[place, index]
             if key not in tiles:
-                label = match["prefix"].replace("%%", "%").strip()
+                label = match["prefix"].replace("%%", "%").strip().removesuffix(":")
                 heading = f"{position}: program {program}: {label}".rstrip()
                 tiles[key] = _Tile(heading, match["conversion"], {})
                 output.append(tiles[key])

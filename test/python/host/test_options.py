@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import torch
 
@@ -94,3 +95,8 @@ def test_a_listed_configuration_is_correct_and_fits(device, dtype, config):
     m, n, k = config.kwargs.values()
     in_flight = config.num_stages if kernel.metadata.target.startswith("sm_") else 1
     assert in_flight * (m + n) * k * a.itemsize <= tegula.options().shared_bytes
+
+
+def test_types_may_be_numpys():
+    chip = tegula.options("sm_90a")
+    assert chip.matmul(np.float16) == chip.matmul(np.dtype("float16")) == chip.matmul(tl.float16)

@@ -36,6 +36,7 @@ def test_device_print_shows_each_element_once_and_its_prefix_as_text(capfd):
     launch(show, (1,), torch.tensor([-77, 4242], dtype=torch.int32))
     text = "\n".join(printed_lines(capfd))
     assert '100%d "sure" \\n' in text
+    assert "pid (0, 0, 0) idx (1) bits: 0x92" in text and "pid (0, 0, 0) done" in text
     for piece in ("-77", "4242", "0xb3", "0x92", "1041", "done"):
         assert text.count(piece) == 1, text
 

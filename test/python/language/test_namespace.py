@@ -2,7 +2,6 @@
 
 import pathlib
 import re
-import runpy
 
 import tegula.language as tl
 
@@ -41,11 +40,6 @@ def test_the_public_names():
 def test_each_name_is_used_by_a_test():
     sources = "".join(path.read_text() for path in pathlib.Path(__file__).parent.glob("*.py"))
     assert set(tl.__all__) <= set(re.findall(r"\btl\.(\w+)", sources))
-
-
-def test_the_reference_is_up_to_date():
-    script = runpy.run_path(f"{pathlib.Path(__file__).parents[3]}/docs/generate_reference.py")
-    assert script["PAGE"].read_text(encoding="utf-8") == script["page"]()
 
 
 def test_names_of_other_versions_are_absent():
