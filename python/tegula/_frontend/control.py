@@ -27,6 +27,7 @@ from tegula.language._tensor import (
     ir_types,
     map_tensors,
     parts,
+    refuse_pointers,
     tensor,
     tensors_in,
 )
@@ -280,6 +281,7 @@ class _Counter(NamedTuple):
 
 def _count_upwards(bounds: _loops.range) -> _Counter:
     given = [as_tensor(bound) for bound in (bounds.start, bounds.end, bounds.step)]
+    refuse_pointers("take a range's bound from", *given)
     for bound in given:
         if bound.numel != 1 or not bound.dtype.is_int():
             raise CompilationError(

@@ -8,7 +8,7 @@ import types
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from tegula._frontend import control
+from tegula._frontend import control, mistakes
 from tegula._frontend.function import KernelFunction
 from tegula._frontend.merging import Mismatch, Unusable, at_run_time
 from tegula._frontend.scope import Globals
@@ -18,7 +18,7 @@ from tegula.language._builder import Frame, builder, builtin
 from tegula.language._casts import to
 from tegula.language._constexpr import constexpr, like, unwrap
 from tegula.language._dot import dot
-from tegula.language._tensor import as_int, describe, tensor, tensors_in
+from tegula.language._tensor import as_int, tensor, tensors_in
 from tegula.language._types import int1
 
 
@@ -145,22 +145,7 @@ class ExpressionEvaluator:
                 return owner
             if isinstance(owner, (int, float)) and hasattr(at_run_time(owner), node.attr):
                 return getattr(at_run_time(owner), node.attr)
-            raise self._no_attribute(owner, node) from None
-
-    def _no_attribute(self, owner: Any, node: ast.Attribute) -> CompilationError:
-        import difflib  # Slow to import, and needed only here.
-
-        from tegula.language.extra import libdevice
-
-        is_module = isinstance(owner, types.ModuleType)
-        subject = f"`{ast.unparse(node.value)}`" if is_module else describe(owner)
-        similar = difflib.get_close_matches(node.attr, dir(owner), n=1)
-        if is_module and hasattr(libdevice, node.attr):
-            similar = [f"tl.extra.libdevice.{node.attr}"]
-        return CompilationError(
-            f"{subject} has no attribute `{node.attr}`",
-            help=f"did you mean `{similar[0]}`?" if similar else None,
-        )
+            raise mistakes.no_attribute(owner, node) from None
 
     def _on_Tuple(self, node: ast.Tuple | ast.List) -> Any:
         return self._sequence(node.elts)
@@ -192,6 +177,9 @@ class ExpressionEvaluator:
         return _connect(map(self.evaluate, node.values), isinstance(node.op, ast.And))
 
     def _on_Compare(self, node: ast.Compare) -> Any:
+        for middle in node.comparators[:-1]:
+            mistakes.check_precedence(middle, self.function._source)
+
         def links() -> Iterator[Any]:
             left = self.evaluate(node.left)
             for op, operand in zip(node.ops, node.comparators, strict=True):

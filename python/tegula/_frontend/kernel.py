@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from tegula._frontend import mistakes
 from tegula._frontend.function import KernelFunction
 from tegula._frontend.python_builtins import REPLACEMENTS
 from tegula._frontend.scope import Globals, UsedGlobal
@@ -14,7 +15,7 @@ from tegula.errors import CompilationError
 from tegula.language import _rules, _types
 from tegula.language._builder import Builder, EmitOptions, Frame, active_builder, braces, quote
 from tegula.language._constexpr import ConstexprFunction, constexpr, like, unwrap
-from tegula.language._tensor import describe, tensor, tensors_in
+from tegula.language._tensor import tensor, tensors_in
 from tegula.language._windows import tensor_descriptor
 
 TILE_IR_VERSION = 1
@@ -155,9 +156,13 @@ class _KernelEmitter:
         if isinstance(callee, KernelFunction):
             return self._inline(callee, args, kwargs)
         if hasattr(callee, "_is_builtin"):
-            return callee(*args, **kwargs)
+            try:
+                return callee(*args, **kwargs)
+            except TypeError:
+                mistakes.check_arguments(callee, args, kwargs)
+                raise
         if not callable(callee):
-            raise CompilationError(f"cannot call {describe(callee)}")
+            raise mistakes.not_callable(callee)
         if hasattr(callee, "__triton_builtin__"):
             return _call_library_builtin(callee, args, kwargs)
         if callee.__hash__ is not None and callee in REPLACEMENTS:

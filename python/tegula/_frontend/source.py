@@ -60,6 +60,11 @@ class Source:
         indentation = lines[0][: self.tree.col_offset]
         return "".join(line.removeprefix(indentation) for line in lines)
 
+    def before(self, node: Any) -> str:
+        """What stands in a node's first line before it."""
+        place = self.locate(node)
+        return self._lines[place.line - 1][: place.column - 1]
+
     def locate(self, node: Any) -> SourceLocation:
         """Where a node starts, and how far it reaches on that line."""
         line = self._lines[node.lineno - 1]

@@ -12,7 +12,15 @@ from tegula.language._builder import builtin
 from tegula.language._casts import number_as, reinterpret, to, unify, zeros_of
 from tegula.language._padding import has_padding, without_padding
 from tegula.language._shapes import stretch_all
-from tegula.language._tensor import as_tensor, elementwise, emit, method, tensor
+from tegula.language._tensor import (
+    as_tensor,
+    elementwise,
+    emit,
+    is_pointer,
+    method,
+    refuse_pointers,
+    tensor,
+)
 from tegula.language._types import bfloat16, float32, int1, int32, int64
 
 APPROXIMATE = " fastmath<afn>"
@@ -52,14 +60,11 @@ def _column(x: tensor) -> int:
     return 2 if x.dtype.is_floating() else int(x.dtype.is_int_unsigned())
 
 
-def is_pointer(value: Any) -> bool:
-    return isinstance(value, tensor) and value.dtype.is_ptr()
-
-
 def apply(symbol: str, x: tensor, y: tensor) -> tensor:
     """An operator on operands of one type."""
     name = _OPS[symbol][_column(x)]
-    if name is None or x.dtype.is_ptr():
+    refuse_pointers(f"apply `{symbol}` to", x)
+    if name is None:
         raise CompilationError(
             f"`{symbol}` is not defined for {x.dtype}",
             help="convert to an integer type with `.to(...)`",
@@ -75,6 +80,7 @@ def _binary(symbol: str, x: Any, y: Any) -> tensor:
 
 def _offset(pointer: tensor, count: Any, backwards: bool = False) -> tensor:
     count = as_tensor(count)
+    refuse_pointers("move a pointer by", count)
     if not count.dtype.is_int():
         raise CompilationError(
             f"a pointer moves by an integer, got {count.dtype}",
@@ -120,7 +126,11 @@ def _shift_right(x: Any, y: Any) -> tensor:
 def _compare(name: str, x: Any, y: Any) -> Any:
     if not isinstance(y, (tensor, int, float)):
         return NotImplemented
-    x, y = unify(_comparable(as_tensor(x)), _comparable(as_tensor(y)))
+    x, y = as_tensor(x), as_tensor(y)
+    is_null_test = name in ("eq", "ne") and 0 in (x._literal, y._literal)
+    if is_pointer(x) != is_pointer(y) and not is_null_test:
+        refuse_pointers("compare a number with", x, y)
+    x, y = unify(_comparable(x), _comparable(y))
     op = "cmpf" if x.dtype.is_floating() else "cmpi"
     text = f"arith.{op} {_PREDICATES[name][_column(x)]}, {x.handle}, {y.handle} : {x.type._ir}"
     return emit(text, x.type.with_element_ty(int1))
@@ -139,6 +149,8 @@ def _negate(x: tensor) -> tensor:
 
 
 def _invert(x: tensor) -> tensor:
+    if x.dtype.is_floating():
+        raise CompilationError(f"`~` is not defined for {x.dtype}", help="compare it first")
     return _binary("^", x, to(-1, x.dtype))
 
 

@@ -12,9 +12,11 @@ from tegula.language._tensor import (
     constant,
     convert,
     describe,
+    is_pointer,
     literal_type,
     method,
     one_of,
+    refuse_pointers,
     tensor,
 )
 from tegula.language._types import dtype, float16, float32, int1, int64
@@ -24,7 +26,7 @@ def as_dtype(value: Any) -> dtype:
     if not isinstance(value, dtype) or value.is_void():
         raise CompilationError(
             f"expected a type such as tl.float32, got {describe(value)}",
-            help="the type that a pointer points to is `pointer.dtype.element_ty`",
+            help="a tile's type is `x.dtype`, and an array's is `pointer.dtype.element_ty`",
         )
     return value.scalar
 
@@ -191,10 +193,12 @@ def common_type(a: dtype, b: dtype) -> dtype:
 
 def unify(x: Any, y: Any, divides: bool = False) -> list[tensor]:
     """Two operands in one type and shape. A number adopts the type of a tensor of its kind."""
+    if not (is_pointer(x) and is_pointer(y)):
+        refuse_pointers("combine a number with", x, y)
     a, b = (v.dtype if isinstance(v, tensor) else literal_type(v) for v in (x, y))
-    if isinstance(x, tensor) and not isinstance(y, tensor) and _adopts(b, a):
+    if isinstance(x, tensor) and not isinstance(y, tensor) and b.kind().value <= a.kind().value:
         b = a
-    elif isinstance(y, tensor) and not isinstance(x, tensor) and _adopts(a, b):
+    elif isinstance(y, tensor) and not isinstance(x, tensor) and a.kind().value <= b.kind().value:
         a = b
     if divides and a.is_int() and b.is_int() and a.int_signedness is not b.int_signedness:
         raise CompilationError(
@@ -205,10 +209,6 @@ def unify(x: Any, y: Any, divides: bool = False) -> list[tensor]:
     if divides and type.is_floating() and type.primitive_bitwidth < 32:
         type = float32
     return stretch_all(_operand(x, type), _operand(y, type))
-
-
-def _adopts(number: dtype, other: dtype) -> bool:
-    return not other.is_ptr() and number.kind().value <= other.kind().value
 
 
 def _operand(value: Any, type: dtype) -> tensor:

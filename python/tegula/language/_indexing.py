@@ -20,7 +20,15 @@ from tegula.language._shapes import (
     stretch,
     with_shape,
 )
-from tegula.language._tensor import as_axis, as_int, as_tensor, describe, method, tensor
+from tegula.language._tensor import (
+    as_axis,
+    as_int,
+    as_tensor,
+    describe,
+    method,
+    refuse_pointers,
+    tensor,
+)
 from tegula.language._types import block_type, int32, pad_extent
 
 
@@ -131,6 +139,7 @@ def _subscript(x: tensor, key: Any) -> tensor:
             i for i, each in enumerate(keys) if isinstance(each, slice) and each == slice(None)
         ]
         if not whole:
+            refuse_pointers("index", x)
             raise CompilationError(f"too many indices for the shape {list(x.shape)}")
         return _subscript(x, (*keys[: whole[-1]], *keys[whole[-1] + 1 :]))
     keys[ellipses[0] : ellipses[0] + 1] = [slice(None)] * unnamed

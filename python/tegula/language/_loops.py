@@ -16,8 +16,14 @@ class _Bounds:
         self.step = 1 if step is None else step
 
     def __iter__(self) -> Iterator[int]:
+        return iter(self._unrolled())
+
+    def __reversed__(self) -> Iterator[int]:
+        return reversed(self._unrolled())
+
+    def _unrolled(self) -> builtins.range:
         bounds = (self.start, self.end, self.step)
-        return iter(builtins.range(*(as_int(x, "an unrolled loop's bound") for x in bounds)))
+        return builtins.range(*(as_int(x, "an unrolled loop's bound") for x in bounds))
 
 
 class static_range(_Bounds):

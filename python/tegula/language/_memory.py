@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 from tegula.errors import CompilationError
-from tegula.language._arithmetic import is_pointer
 from tegula.language._builder import builder, builtin
 from tegula.language._casts import to
 from tegula.language._padding import refuse_padding, without_padding
@@ -16,6 +15,7 @@ from tegula.language._tensor import (
     as_tensor,
     describe,
     emit,
+    is_pointer,
     method,
     one_of,
     tensor,

@@ -23,6 +23,7 @@ from tegula.language._tensor import (
     as_tensor,
     convert,
     declare,
+    describe,
     emit_many,
     handles,
     ir_types,
@@ -196,6 +197,11 @@ def widen_to_32_bits(x: tensor) -> tensor:
 
 
 def _extreme(name: str, input: Any, axis: Any, return_indices: bool, keep_dims: bool) -> Any:
+    if isinstance(axis, float) or (isinstance(axis, tensor) and axis.shape):
+        raise CompilationError(
+            f"tl.{name} reduces one tile along an axis, and got {describe(axis)} for that",
+            help=f"compare two values with tl.{name}imum",
+        )
     x = widen_bfloat16(input)
     if not return_indices:
         return reduce(widen_to_32_bits(x), axis, _Operator(name), keep_dims)

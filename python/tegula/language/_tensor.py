@@ -43,7 +43,7 @@ class tensor:
     def __iter__(self) -> Iterator[Any]:
         raise CompilationError(
             f"{describe(self)} cannot be unpacked or iterated over",
-            help="take a tile apart with tl.split or with indices",
+            help="combine its elements with tl.sum or tl.max, or take it apart with indices",
         )
 
     def __repr__(self) -> str:
@@ -217,15 +217,35 @@ def as_tensor(value: Any) -> tensor:
     return value if isinstance(value, tensor) else constant(value, literal_type(value))
 
 
+def is_pointer(value: Any) -> bool:
+    return isinstance(value, tensor) and value.dtype.is_ptr()
+
+
+def refuse_pointers(use: str, *values: Any) -> None:
+    """An array arrives as a pointer, which is easily taken for its contents."""
+    for value in filter(is_pointer, values):
+        raise CompilationError(
+            f"cannot {use} {describe(value)}",
+            help="an array arrives as a pointer: reach its elements with tl.load and tl.store, and "
+            "pass its sizes as Python numbers; the address itself is `.to(tl.int64)`",
+        )
+
+
 def as_int(value: Any, role: str) -> int:
     """An integer that must be known while compiling."""
     known = value._literal if isinstance(value, tensor) and not value.shape else value
-    if not isinstance(known, int):
+    if isinstance(known, int):
+        return int(known)
+    refuse_pointers(f"take {role} from", value)
+    if known is None and isinstance(value, tensor):
         raise CompilationError(
             f"{role} must be an integer that is known while compiling, got {describe(value)}",
             help="annotate the parameter or the variable that it comes from with `: tl.constexpr`",
         )
-    return int(known)
+    raise CompilationError(
+        f"{role} must be an integer, got {describe(known)}",
+        help="divide with `//`, or convert with `int(...)`" if isinstance(known, float) else None,
+    )
 
 
 def as_axis(axis: Any, rank: int) -> int:

@@ -234,7 +234,10 @@ def _pad_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
             help="merge adjacent axes with tl.reshape",
         )
     if min(shape) < 1:
-        raise CompilationError(f"a tile has at least one element, got the shape {list(shape)}")
+        raise CompilationError(
+            f"a tile has at least one element, got the shape {list(shape)}",
+            help="no extent is inferred; work it out from `x.numel`" if -1 in shape else None,
+        )
     padded = tuple(map(pad_extent, shape))
     if (count := math.prod(padded)) > MAX_TILE_ELEMENTS:
         raise CompilationError(

@@ -15,7 +15,14 @@ from tegula.language._arithmetic import APPROXIMATE, divide
 from tegula.language._builder import builtin
 from tegula.language._casts import bits_of, common_type, reinterpret, to, unify
 from tegula.language._shapes import stretch_all
-from tegula.language._tensor import as_tensor, elementwise, emit_many, method, tensor
+from tegula.language._tensor import (
+    as_tensor,
+    elementwise,
+    emit_many,
+    method,
+    refuse_pointers,
+    tensor,
+)
 from tegula.language._types import float32
 
 __all__ = [
@@ -27,6 +34,7 @@ __all__ = [
 def _on_floats(name: str, compute: Callable[..., tensor], *operands: tensor) -> tensor:
     """Floats under 32 bits are computed in float32 and rounded back."""
     element = operands[0].dtype
+    refuse_pointers(f"apply tl.{name} to", *operands)
     if not element.is_floating():
         raise CompilationError(
             f"tl.{name} needs floats, got {element}", help="convert with `.to(tl.float32)`"

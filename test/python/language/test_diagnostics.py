@@ -9,7 +9,7 @@ import torch
 
 import tegula
 import tegula.language as tl
-from tiles import launch
+from tiles import DEVICE, launch
 
 PRELUDE = """\
 import tegula
@@ -83,7 +83,31 @@ MISTAKES = {
     "i // i.to(tl.uint32)": "only one of them is signed",
     "i + 2**64": "does not fit 64 bits",
     "p + x": "a pointer moves by an integer",
-    "p * 2": "have no common type",
+    "p * 2": "an array arrives as a pointer",
+    "i < p": "cannot compare a number with a run-time pointer<fp32>",
+    "p > 0": "an array arrives as a pointer",
+    "p[i]": "cannot index a run-time pointer<fp32>",
+    "p + p": "cannot move a pointer by",
+    "p.stride(0)": "pass its sizes as Python numbers",
+    "tl.exp(p)": "an array arrives as a pointer",
+    "tl.arange(0, p)": "an array arrives as a pointer",
+    "for k in range(p): pass": "an array arrives as a pointer",
+    "tl.where(i < n, p, p.to(tl.pointer_type(tl.int8)))": "have no common type",
+    "tl.arange(0, 16 / 2)": "must be an integer, got 8.0",
+    "b = 128.0\ntl.zeros((b,), tl.int8)": "divide with `//`",
+    "i < n & i > 0": "`&` binds more tightly than a comparison",
+    "(i == 1 | i == 2).to(tl.int8)": "put each comparison in parentheses",
+    "~x": "`~` is not defined for fp32",
+    "x.half()": "write `x.to(tl.float16)`",
+    "tl.ones((4,), tl.int8)": "write `tl.full(shape, 1, dtype)`",
+    "tl.libdevice.tanh(x)": "did you mean `tl.extra.libdevice`?",
+    "[].append(x)": "write `items += [x]`",
+    "x.sum(dim=0)": "its parameters are input, axis, keep_dims, dtype",
+    "tl.arange(16)": "missing a required argument: 'end'",
+    "tl.max(x, 0.0)": "compare two values with tl.maximum",
+    "x.reshape(-1, 4)": "no extent is inferred",
+    "x.numel()": "leave out the parentheses",
+    "tl.int64(n)": "convert with `x.to(type)`",
     "p.to(tl.float32)": "tl.load reads what they point to",
     "x.to(tl.int16, bitcast=True)": "cannot read the 32 bits of fp32 as the 16 of int16",
     "x.to(tl.float64, 'rtz')": "is for narrowing floats",
@@ -137,6 +161,22 @@ def test_mistakes(refusal, body):
     error = refusal(body)
     assert MISTAKES[body] in str(error)
     assert error.stack[0].line == len((PRELUDE + body).splitlines())
+
+
+@tegula.jit
+def near_misses(p, q, out):
+    i = tl.arange(0, 4)
+    digits = 0
+    for k in reversed(range(1, 4)):
+        digits = 10 * digits + k
+    tl.store(out + i, (0 < (i & 3) < 3) + 2 * (p != 0) + 4 * (p + i < q + 2) + 1000 * digits)
+
+
+def test_what_only_looks_like_a_mistake_is_accepted():
+    x = torch.zeros(4, device=DEVICE)
+    out = torch.zeros(4, dtype=torch.int32, device=DEVICE)
+    near_misses[(1,)](x, x, out)
+    assert out.tolist() == [321006, 321007, 321003, 321002]
 
 
 def test_limits_on_nesting(refusal):
