@@ -12,6 +12,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from tegula.language._builder import builtin
+from tegula.language._debug import device_assert
 from tegula.language._memory import load, pointee, store
 from tegula.language._padding import positions
 from tegula.language._tensor import Composite, as_axis, as_shape, as_tensor, tensor
@@ -46,6 +47,10 @@ def _sum(terms: Iterable[Any]) -> Any:
 
 def _product(factors: Iterable[Any]) -> Any:
     return functools.reduce(_times, factors, 1)
+
+
+def _magnitude(x: Any) -> Any:
+    return x - 2 * x * (x < 0)
 
 
 def _packed_strides(lengths: Numbers) -> Numbers:
@@ -136,6 +141,10 @@ class View(Composite):
         """The view that a torch tensor or a NumPy array has of its own elements."""
         if hasattr(array, "stride"):
             return View(tuple(array.shape), tuple(array.stride()))
+        _require(
+            not any(stride % array.itemsize for stride in array.strides),
+            f"strides of {array.strides} bytes are no whole elements of {array.itemsize}",
+        )
         return View(array.shape, tuple(stride // array.itemsize for stride in array.strides))
 
     @property
@@ -159,8 +168,9 @@ class View(Composite):
         """
         if origin := self._unpadded or (self._unfolded and self._unfolded.view):
             return origin.span
-        magnitudes = (stride - 2 * stride * (stride < 0) for stride in self.strides)
-        reach = _sum(_times(n - 1, x) for n, x in zip(self.lengths, magnitudes, strict=True))
+        reach = _sum(
+            _times(n - 1, _magnitude(x)) for n, x in zip(self.lengths, self.strides, strict=True)
+        )
         return (reach + 1) * (self.numel > 0)
 
     def _locate(self, index: Numbers) -> tuple[Any, list[tuple[Any, Any]]]:
@@ -205,13 +215,16 @@ class View(Composite):
 
     def _invert(self, target: _Linear, value: Any) -> list[Any]:
         """Take `value` apart like an amount into coins, the largest step first."""
-        steps = [_times(step, n > 1) for step, n in zip(target.steps, self.lengths, strict=True)]
+        axes = list(zip(target.steps, self.lengths, strict=True))
+        steps = [_times(_magnitude(step), n > 1) for step, n in axes]
+        # An axis that runs backwards is counted from its last index.
+        lasts = tuple(_times(step < 0, n - 1) for step, n in axes)
         if _known(*steps, *self.lengths):
             reach = 0
             for step, length in sorted(zip(steps, self.lengths, strict=True)):
                 _require(step > reach or not step, f"the strides {target.steps} have no inverse")
                 reach += step * (length - 1)
-        rest, index = value - target.start, [0] * self.rank
+        rest, index = value - target.at(lasts), [0] * self.rank
         for _ in steps:
             coin = 0
             for step in steps:
@@ -219,7 +232,7 @@ class View(Composite):
             count = rest // (coin + (coin == 0)) * (coin > 0)
             index = [i + count * (step == coin) for i, step in zip(index, steps, strict=True)]
             rest = rest - count * coin
-        return index
+        return [_magnitude(last - i) for last, i in zip(lasts, index, strict=True)]
 
     def _transformed(self: _V, lengths: Numbers, change: Any) -> _V:
         view = copy.copy(self)
@@ -272,9 +285,9 @@ class View(Composite):
         axis, lengths = as_axis(axis, self.rank), _numbers(lengths)
         fits = _product(lengths) == self.lengths[axis]
         _require(fits, f"cannot fold a length of {self.lengths[axis]} into {lengths}")
-        for length in filter(_known, lengths):
-            _require(length >= 0, f"a length cannot be negative, got {length}")
-        return self._substitute(axis, _Linear(0, _packed_strides(lengths)), lengths)
+        if not _known(fits):
+            device_assert(fits, "the lengths of a fold do not multiply to that of its axis")
+        return self._substitute(axis, _Linear(0, View(lengths).strides), lengths)
 
     @builtin
     def unfold(self: _V, first: int, last: int) -> _V:

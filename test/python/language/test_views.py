@@ -62,7 +62,11 @@ def transform_both(rng, view, offsets):
 def random_view(seed):
     rng = random.Random(seed)
     lengths = [rng.randint(1, 6) for _ in range(3)]
-    view, offsets = View(lengths), np.arange(math.prod(lengths)).reshape(lengths)
+    offsets = np.arange(math.prod(lengths)).reshape(lengths)
+    view = View(lengths)
+    if seed % 2:
+        offsets = offsets[tuple(slice(None, None, rng.choice([1, 2, -1, -2])) for _ in lengths)].T
+        view = View(offsets.shape, View.of(offsets).strides, int(offsets.flat[0]))
     for _ in range(rng.randint(1, 5)):
         view, offsets = transform_both(rng, view, offsets)
     return view, offsets
@@ -109,6 +113,8 @@ def test_constructors():
         (lambda view: view.window(1, 3, dilation=2), "does not fit a length of 4"),
         (lambda view: view.window(0, 3).index(8), "have no inverse"),
         (lambda view: view.slice(1, 0, 2).index(3), "no element lies at the offset 3"),
+        (lambda view: View.of(np.zeros(4, "i1, f4")["f1"]), "no whole elements"),
+        (lambda view: view.fold(0, (-2, -3)), "cannot be negative"),
         (lambda view: view.offset((1,)), "the view has 2 axes"),
     ],
 )
@@ -128,6 +134,54 @@ def test_a_view_from_the_host_in_a_kernel(seed):
     view, offsets = random_view(seed)
     out = torch.zeros(offsets.shape, dtype=torch.int64)
     assert_same(launch(read_whole_view, (1,), torch.arange(216), out, view)[1], offsets.copy())
+
+
+@tegula.jit
+def read_through_run_time_transforms(x, out, lengths, strides, STEPS: tl.constexpr):
+    view = tl.make_view(x, lengths, strides)
+    for name, arguments in STEPS:
+        view = getattr(view, name)(*arguments)
+    tile = view.load((0,) * view.rank, (8,) * view.rank, other=NO_ELEMENT)
+    tl.store(row_major(out, tile.shape), tile)
+
+
+class Recorder:
+    """Passes transforms on to a view, and notes them."""
+
+    def __init__(self, view, steps=()):
+        self.view, self.steps, self.rank, self.lengths = view, steps, view.rank, view.lengths
+
+    def __getattr__(self, name):
+        def transform(*arguments):
+            step = name, tuple(tuple(x) if isinstance(x, list) else x for x in arguments)
+            return Recorder(getattr(self.view, name)(*arguments), (*self.steps, step))
+
+        return transform
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_transforms_of_run_time_lengths_and_strides(seed):
+    rng = random.Random(seed)
+    offsets = np.arange(200).reshape(10, 20)[: rng.randint(2, 6), : rng.randint(4, 12) : 2]
+    start, view = View.of(offsets), Recorder(View.of(offsets))
+    while len(view.steps) < 4 and view.rank < 4:
+        view, offsets = transform_both(rng, view, offsets)
+    expected = np.pad(offsets, (0, 8), constant_values=NO_ELEMENT)[(slice(8),) * view.rank].copy()
+    arguments = torch.zeros(expected.shape, dtype=torch.int64), start.lengths, start.strides
+    out = launch(read_through_run_time_transforms, (1,), torch.arange(200), *arguments, view.steps)
+    assert_same(out[1], expected)
+
+
+@tegula.jit(debug=True)
+def fold_in_two(x, n):
+    tl.make_view(x, n).fold(0, (2, n // 2))
+
+
+def test_a_fold_of_run_time_lengths_is_checked_with_debug():
+    x = np.zeros(8, np.float32)
+    fold_in_two[(1,)](x, 6)
+    with pytest.raises(tegula.SimulationError, match="the lengths of a fold do not multiply"):
+        fold_in_two[(1,)](x, 7)
 
 
 @tegula.jit
