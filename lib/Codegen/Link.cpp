@@ -13,10 +13,15 @@
 
 using namespace llvm;
 
-/// Whether neither LLVM nor the driver will provide `function`.
+/// Whether neither LLVM nor the vendor's runtime will provide `function`.
 static bool needsDefinition(const Function &function) {
-  static constexpr StringRef kProvided[] = {"vprintf", "__assertfail", "malloc",
-                                            "free", "__nvvm_reflect"};
+  static constexpr StringRef kProvided[] = {"vprintf",
+                                            "__assertfail",
+                                            "malloc",
+                                            "free",
+                                            "__nvvm_reflect",
+                                            "__cudaCDP2GetParameterBufferV2",
+                                            "__cudaCDP2LaunchDeviceV2"};
   return function.isDeclaration() && !function.isIntrinsic() &&
          !function.use_empty() && !is_contained(kProvided, function.getName());
 }

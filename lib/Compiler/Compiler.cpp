@@ -6,6 +6,7 @@
 
 #include "mlir/Parser/Parser.h"
 #include "llvm/IR/Module.h"
+#include "llvm/Linker/Linker.h"
 
 using namespace mlir;
 using namespace tegula;
@@ -71,8 +72,9 @@ static OwningOpRef<ModuleOp> fitToChip(ModuleOp source,
         options.dumpFolder);
   buildPipeline(passes);
 
+  size_t earlier = result.diagnostics.size();
   for (unsigned wanted = 0;;) {
-    result.diagnostics.clear();
+    result.diagnostics.resize(earlier);
     OwningOpRef<ModuleOp> module = source.clone();
     if (failed(passes.run(*module)))
       return nullptr;
@@ -107,6 +109,48 @@ static OwningOpRef<ModuleOp> fitToChip(ModuleOp source,
   }
 }
 
+/// Turns one kernel's `module` into block IR, and that into LLVM IR. Null after
+/// an error.
+static std::unique_ptr<llvm::Module>
+lowerModule(OwningOpRef<ModuleOp> &module, const CompileOptions &options,
+            Kind &blame, llvm::LLVMContext &llvmContext, LaunchPlan &plan,
+            LoweredKernel &result) {
+  func::FuncOp kernel = findKernel(*module);
+  if (!kernel)
+    return nullptr;
+  applyOptions(*module, options);
+  if (failed(Settings::read(kernel)) || failed(checkLayouts(kernel, false)))
+    return nullptr;
+
+  blame = Kind::InternalError;
+  module = fitToChip(*module, options, result);
+  if (!module)
+    return nullptr;
+  blame = Kind::Error;
+  kernel = findKernel(*module);
+  return lowerToLLVM(kernel, *Settings::read(kernel), llvmContext, plan);
+}
+
+/// A launch from the device cannot check guards, encode tensor maps or reshape
+/// the grid. Linked with its runtime, no warp can take over others' registers.
+static CompileOptions adaptToChildren(CompileOptions options) {
+  using enum Optimization;
+  for (Optimization each :
+       {Windows, WindowStores, Roles, Persist, Multicast, Spread})
+    options.disabled.push_back(getOptimizationNames()[unsigned(each)].str());
+  return options;
+}
+
+static CompileOptions prepareChild(ModuleOp child, CompileOptions options) {
+  auto warps = child->getAttrOfType<IntegerAttr>(Settings::kWarps);
+  child->setAttr(Settings::kChild, Builder(child).getI64IntegerAttr(1));
+  options.numWarps = warps ? warps.getInt() : CompileOptions().numWarps;
+  options.maxRegisters = 0;
+  options.sample.reset();
+  options.dumpFolder.clear();
+  return options;
+}
+
 LoweredKernel tegula::lowerKernel(std::string_view tileIR,
                                   const CompileOptions &options,
                                   llvm::LLVMContext &llvmContext) {
@@ -128,23 +172,36 @@ LoweredKernel tegula::lowerKernel(std::string_view tileIR,
   });
 
   OwningOpRef<ModuleOp> source = parseSourceString<ModuleOp>(tileIR, &context);
-  func::FuncOp kernel = source ? findKernel(*source) : nullptr;
-  if (!kernel)
+  if (!source)
     return result;
-  applyOptions(*source, options);
-  if (failed(Settings::read(kernel)) || failed(checkLayouts(kernel, false)))
-    return result;
-
-  blame = Kind::InternalError;
-  OwningOpRef<ModuleOp> module = fitToChip(*source, options, result);
+  SmallVector<OwningOpRef<ModuleOp>> children;
+  for (ModuleOp child :
+       llvm::make_early_inc_range(source->getOps<ModuleOp>())) {
+    child->remove();
+    children.emplace_back(child);
+  }
+  CompileOptions own = children.empty() ? options : adaptToChildren(options);
+  std::unique_ptr<llvm::Module> module =
+      lowerModule(source, own, blame, llvmContext, result.plan, result);
   if (!module)
     return result;
-  blame = Kind::Error;
-  kernel = findKernel(*module);
-  result.module =
-      lowerToLLVM(kernel, *Settings::read(kernel), llvmContext, result.plan);
-  (*module)->removeAttr(Settings::kSample);
+  for (OwningOpRef<ModuleOp> &child : children) {
+    LaunchPlan plan;
+    std::unique_ptr<llvm::Module> lowered = lowerModule(
+        child, prepareChild(*child, own), blame, llvmContext, plan, result);
+    if (!lowered || llvm::Linker::linkModules(*module, std::move(lowered)))
+      return result;
+    result.plan.children.push_back({plan.name, plan.sharedBytes});
+    source->push_back(child.release());
+  }
+  // What is not a kernel is a child's launcher, which is to be inlined.
+  for (llvm::Function &function : *module)
+    if (!function.isDeclaration() &&
+        function.getCallingConv() == llvm::CallingConv::C)
+      function.setLinkage(llvm::Function::InternalLinkage);
+  result.module = std::move(module);
+  (*source)->removeAttr(Settings::kSample);
   llvm::raw_string_ostream text(result.blockIR);
-  module->print(text, OpPrintingFlags().assumeVerified().enableDebugInfo());
+  source->print(text, OpPrintingFlags().assumeVerified().enableDebugInfo());
   return result;
 }

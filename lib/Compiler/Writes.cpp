@@ -12,7 +12,8 @@ using namespace tegula;
 static bool mayWriteThrough(Operation *op) {
   if (isa<tile::CastPointerOp>(op))
     return !isa<tile::PointerType>(getElementTypeOrSelf(op->getResult(0)));
-  return isa<tile::StoreOp, tile::AtomicOp, tile::AssemblyOp, tile::CallOp>(op);
+  return isa<tile::StoreOp, tile::AtomicOp, tile::AssemblyOp, tile::CallOp,
+             tile::LaunchOp>(op);
 }
 
 std::optional<std::set<unsigned>>
@@ -25,7 +26,10 @@ tegula::findWrittenParameters(std::string_view tileIR) {
     return std::nullopt;
 
   std::set<unsigned> written;
-  WalkResult walk = module->walk([&](Operation *op) {
+  WalkResult walk = module->walk<WalkOrder::PreOrder>([&](Operation *op) {
+    // The parameters of a child are not the kernel's.
+    if (isa<ModuleOp>(op) && op != *module)
+      return WalkResult::skip();
     for (Value operand : op->getOperands()) {
       if (!isa<tile::PointerType>(getElementTypeOrSelf(operand)) ||
           !mayWriteThrough(op))

@@ -173,10 +173,7 @@ void Emitter::when(Value *condition, function_ref<void()> emit) {
 
 Value *Emitter::call(StringRef symbol, Type *result, ValueList arguments,
                      bool isPure) {
-  auto *type = FunctionType::get(
-      result, map_to_vector(arguments, std::mem_fn(&Value::getType)), false);
-  CallInst *call =
-      ir.CreateCall(module.getOrInsertFunction(symbol, type), arguments);
+  CallInst *call = callByName(ir, symbol, result, arguments);
   if (isPure) {
     call->setDoesNotAccessMemory();
     call->setDoesNotThrow();

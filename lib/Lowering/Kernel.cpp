@@ -30,10 +30,10 @@ mlir::Operation *Emitter::emitBlock(mlir::Block &block) {
               tile::IotaOp, tile::SplatOp, tile::JoinOp, tile::LoadOp,
               tile::StoreOp, tile::AtomicOp, tile::ReduceOp, tile::ScanOp,
               tile::GatherOp, tile::HistogramOp, tile::AssemblyOp,
-              tile::PrintOp, tile::AssertOp, block::ConvertOp, block::ShareOp,
-              block::ReadOp, block::CopyOp, block::MultiplyOp, block::AwaitOp,
-              block::ChannelOp, block::FillOp, block::WaitOp, block::ReleaseOp,
-              block::RolesOp, block::StoreWindowOp>(
+              tile::LaunchOp, tile::PrintOp, tile::AssertOp, block::ConvertOp,
+              block::ShareOp, block::ReadOp, block::CopyOp, block::MultiplyOp,
+              block::AwaitOp, block::ChannelOp, block::FillOp, block::WaitOp,
+              block::ReleaseOp, block::RolesOp, block::StoreWindowOp>(
             [&](auto typed) { lower(*this, typed); })
         .Case<tile::BroadcastOp, tile::ReshapeOp, tile::TransposeOp,
               tile::SplitOp>([&](auto) { lowerRearrangement(*this, &op); })
@@ -184,5 +184,7 @@ std::unique_ptr<Module> tegula::lowerToLLVM(mlir::func::FuncOp kernel,
   e.emitBlock(kernel.front());
   e.ir.CreateRetVoid();
   e.debug.finalize();
+  if (e.settings.getNumber(Settings::kChild) && e.isa->getExtensions())
+    defineLauncher(e);
   return e.hasFailed ? nullptr : std::move(module);
 }

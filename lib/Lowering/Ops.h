@@ -94,6 +94,9 @@ void lower(Emitter &e, block::RolesOp op);
 
 // Outside.cpp
 void lower(Emitter &e, tile::AssemblyOp op);
+void lower(Emitter &e, tile::LaunchOp op);
+/// Defines what a `tile.launch` of the kernel that has been lowered calls.
+void defineLauncher(Emitter &e);
 void lower(Emitter &e, tile::PrintOp op);
 void lower(Emitter &e, tile::AssertOp op);
 

@@ -1,4 +1,4 @@
-// Ops that reach outside the language: inline assembly, printing and
+// Ops that reach outside the language: inline assembly, launches, printing and
 // assertions.
 
 #include "Ops.h"
@@ -76,6 +76,62 @@ void lowering::lower(Emitter &e, tile::AssemblyOp op) {
     e.set(value, ValueList(tile).take_front(registers));
 }
 
+static void fail(Emitter &e, mlir::Operation *op, StringRef message) {
+  SmallVector<mlir::FileLineColRange> stack = getCallStack(op->getLoc());
+  e.isa->fail(message, stack.empty() ? "" : stack[0].getFilename().getValue(),
+              stack.empty() ? 0 : stack[0].getStartLine());
+}
+
+// A launch needs the child's plan, and a child may launch itself. So each child
+// brings a function that launches it, from the grid and the arguments.
+constexpr StringLiteral kLauncherPrefix = "launch.";
+
+void lowering::defineLauncher(Emitter &e) {
+  SmallVector<Type *> types(3, e.ir.getInt32Ty());
+  append_range(types, e.function->getFunctionType()->params());
+  auto *launcher =
+      Function::Create(FunctionType::get(e.ir.getInt1Ty(), types, false),
+                       Function::ExternalLinkage, "", e.module);
+  std::string name = (kLauncherPrefix + e.plan.name).str();
+  if (Function *declared = e.module.getFunction(name)) {
+    declared->replaceAllUsesWith(launcher);
+    declared->eraseFromParent();
+  }
+  launcher->setName(name);
+  e.ir.SetInsertPoint(BasicBlock::Create(e.ir.getContext(), "", launcher));
+  e.ir.SetCurrentDebugLocation({});
+  Values values(make_pointer_range(launcher->args()));
+  e.ir.CreateRet(e.getExtensions().launch(*e.function, e.plan,
+                                          ValueList(values).take_front(3),
+                                          ValueList(values).drop_front(3)));
+}
+
+void lowering::lower(Emitter &e, tile::LaunchOp op) {
+  if (!e.isa->getExtensions()) {
+    op.emitError() << e.chip.name << " cannot launch a grid from a kernel";
+    e.hasFailed = true;
+    return;
+  }
+  Values values;
+  for (mlir::Value operand : op->getOperands())
+    values.push_back(
+        operand.getType().isInteger(1)
+            ? e.ir.CreateZExt(e.getScalar(operand), e.ir.getInt8Ty())
+            : e.getScalar(operand));
+  Value *launches = e.ir.CreateIsNull(e.role.thread);
+  for (Value *extent : ValueList(values).take_front(3))
+    launches = e.ir.CreateAnd(launches, e.ir.CreateIsNotNull(extent));
+  e.when(launches, [&] {
+    Value *isQueued = e.call((kLauncherPrefix + op.getChild()).str(),
+                             e.ir.getInt1Ty(), values, false);
+    e.when(e.ir.CreateNot(isQueued), [&] {
+      fail(e, op,
+           "tl.launch was refused: the grid is negative or too large, or more "
+           "than 2048 launches are waiting");
+    });
+  });
+}
+
 /// The conversion for `printf`, and the value as that takes it.
 static std::pair<std::string, Value *>
 preparePrinting(Emitter &e, tile::PrintOp op, Value *value) {
@@ -132,12 +188,8 @@ void lowering::lower(Emitter &e, tile::PrintOp op) {
 
 void lowering::lower(Emitter &e, tile::AssertOp op) {
   Value *fails = e.ir.CreateNot(e.ir.CreateAnd(e.get(op.getCondition())));
-  SmallVector<mlir::FileLineColRange> stack = getCallStack(op.getLoc());
-  e.when(e.both(fails, e.isFirstHolder(e.getLayout(op.getCondition()))), [&] {
-    e.isa->fail(op.getMessage(),
-                stack.empty() ? "" : stack[0].getFilename().getValue(),
-                stack.empty() ? 0 : stack[0].getStartLine());
-  });
+  e.when(e.both(fails, e.isFirstHolder(e.getLayout(op.getCondition()))),
+         [&] { fail(e, op, op.getMessage()); });
   // No thread may go on to do what the assertion was to prevent.
   e.syncRole();
 }

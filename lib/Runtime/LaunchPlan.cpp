@@ -11,6 +11,7 @@
 //   guard arg0 % 16 == 0
 //   grid grid0; grid1; grid2
 //   block 128; 0; 1                 threads, shared bytes, cluster size
+//   child scale_1_fill; 0           symbol, shared bytes
 
 #include "tegula/Runtime/LaunchPlan.h"
 
@@ -88,6 +89,8 @@ std::string LaunchPlan::str() const {
     line("missed", condition);
   line("grid", grid[0], grid[1], grid[2]);
   line("block", threads, sharedBytes, clusterSize);
+  for (const ChildKernel &child : children)
+    line("child", child.name, child.sharedBytes);
   return text;
 }
 
@@ -150,6 +153,10 @@ static bool parseLine(std::string_view line, LaunchPlan &plan) {
   if (key == "parameter") {
     Parameter &parameter = plan.parameters.emplace_back();
     return read(parameter.kind, parameter.bytes, parameter.name);
+  }
+  if (key == "child") {
+    ChildKernel &child = plan.children.emplace_back();
+    return read(child.name, child.sharedBytes);
   }
   if (key == "tensor-map") {
     TensorMap &map = plan.tensorMaps.emplace_back();

@@ -51,6 +51,23 @@ protected:
     Result (*function)(Parameters...);
   };
 
+  /// Every vendor gives these the same parameters and flags.
+  struct Events {
+    Entry<Handle *, unsigned> create;
+    Entry<Handle, Handle> record;
+    Entry<Handle, Handle, unsigned> wait;
+    Entry<Handle> destroy;
+
+    void orderStreams(Handle stream, Handle other) const {
+      constexpr unsigned kWithoutTiming = 2;
+      Handle event = nullptr;
+      create(&event, kWithoutTiming);
+      record(event, other);
+      wait(stream, event, 0);
+      destroy(event);
+    }
+  };
+
 private:
   Handle handle;
   const char *needed;

@@ -225,6 +225,15 @@ private:
   uint32_t issued = 0;
 };
 
+/// A grid that a kernel has asked for, to run when its own has ended.
+struct ChildGrid {
+  const llvm::Function *kernel;
+  std::array<int64_t, 3> extents;
+  unsigned threads;
+  unsigned sharedBytes;
+  std::vector<uint64_t> parameters;
+};
+
 class Launch {
 public:
   Launch(const Program &program, const LaunchPlan &plan,
@@ -248,6 +257,11 @@ public:
   std::vector<uint64_t> parameters;
   std::vector<std::byte> data;
   PageProbe pages;
+  /// By the address of their parameters until they are queued, then in order.
+  llvm::DenseMap<uint64_t, ChildGrid> announced;
+  std::vector<ChildGrid> children;
+  /// How many grids that earlier launches queued have yet to run.
+  size_t waiting = 0;
 
   Shadow shadow;
   History history;

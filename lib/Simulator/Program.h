@@ -14,6 +14,7 @@
 
 namespace llvm {
 class DILocation;
+class Function;
 class Instruction;
 } // namespace llvm
 

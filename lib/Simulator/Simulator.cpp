@@ -8,6 +8,7 @@
 #include "llvm/Support/SourceMgr.h"
 
 #include <cfenv>
+#include <map>
 
 using namespace llvm;
 using namespace tegula;
@@ -43,6 +44,12 @@ public:
       fail("the simulator does not know the target triple `" +
            module->getTargetTriple().str() + "`");
     Translator(program, *function, *vendor).translate();
+    for (const ChildKernel &child : plan.children) {
+      Function *code = module->getFunction(child.name);
+      if (!code || code->isDeclaration())
+        fail("the LLVM IR does not define `" + child.name + "`");
+      Translator(children[code], *code, *vendor).translate();
+    }
   }
 
   Error run(const LaunchValues &values,
@@ -59,6 +66,7 @@ public:
       Launch launch(program, plan, values, options);
       vendor->prepareLaunch(launch);
       launch.run();
+      runChildren(launch.children, values, options);
       return Error::success();
     } catch (const Fault &fault) {
       return createStringError(fault.message);
@@ -69,6 +77,31 @@ public:
   }
 
 private:
+  /// In order, and each with all its own children before the next. Their
+  /// pointers stay those of the first kernel's arguments.
+  void runChildren(ArrayRef<ChildGrid> queued, LaunchValues values,
+                   const RunOptions &options) const {
+    LaunchPlan own = {.parameters = plan.parameters};
+    for (std::vector waiting(queued.rbegin(), queued.rend());
+         !waiting.empty();) {
+      ChildGrid child = std::move(waiting.back());
+      waiting.pop_back();
+      own.name = child.kernel->getName();
+      if (!children.contains(child.kernel))
+        fail("the launch plan does not list `" + own.name + "`");
+      if (options.isInterrupted && options.isInterrupted())
+        fail("the simulation was interrupted");
+      llvm::copy(values.grid = child.extents, own.grid.begin());
+      own.threads = child.threads;
+      own.sharedBytes = child.sharedBytes;
+      Launch launch(children.at(child.kernel), own, values, options);
+      launch.parameters = std::move(child.parameters);
+      launch.waiting = waiting.size();
+      launch.run();
+      append_range(waiting, reverse(launch.children));
+    }
+  }
+
   [[noreturn]] void fail(const std::string &text) const {
     throw Fault{plan.name + ": error: " + text};
   }
@@ -79,6 +112,7 @@ private:
   std::unique_ptr<Module> module;
   std::unique_ptr<Vendor> vendor;
   Program program;
+  std::map<const Function *, Program> children;
 };
 
 } // namespace

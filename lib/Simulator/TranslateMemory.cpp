@@ -203,9 +203,15 @@ Registers Translator::translateMemoryAccess(const Instruction &instruction) {
     Type *type = write->getValueOperand()->getType();
     MemoryOperand memory = operandOf(write, type, write->getOrdering());
     Registers stored = get(write->getValueOperand());
+    // Among a child's parameters, a pointer keeps its argument.
     if (type->isPtrOrPtrVectorTy())
       for (Register &pointer : stored)
-        pointer = forgetArgument(pointer);
+        pointer = compute(
+            [](uint64_t place, uint64_t kept, uint64_t plain) {
+              return getRegion(place) == Region::Data ? kept : plain;
+            },
+            getAddress(write->getPointerOperand()), pointer,
+            forgetArgument(pointer));
     store(memory, repack(stored, getWidths(type), piecesOf(type, memory)));
     return {};
   }

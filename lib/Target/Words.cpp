@@ -1,6 +1,8 @@
-// Packs elements into the words that instructions take.
+// Packs elements into the words that instructions take, and calls functions.
 
 #include "tegula/Target/InstructionSet.h"
+
+#include "llvm/IR/Module.h"
 
 using namespace llvm;
 using namespace tegula;
@@ -74,4 +76,13 @@ Values tegula::unpackWords(IRBuilderBase &ir, ValueList words, Type *element) {
     for (Value *&value : elements)
       value = ir.CreateIsNotNull(value);
   return elements;
+}
+
+CallInst *tegula::callByName(IRBuilderBase &ir, StringRef name, Type *result,
+                             ValueList arguments) {
+  auto *type = FunctionType::get(
+      result, map_to_vector(arguments, std::mem_fn(&Value::getType)), false);
+  return ir.CreateCall(
+      ir.GetInsertBlock()->getModule()->getOrInsertFunction(name, type),
+      arguments);
 }

@@ -96,9 +96,10 @@ static py::tuple toPython(const codegen::Binary &binary) {
 }
 
 static py::tuple assemblePtx(std::string_view ptx, const std::string &ptxas,
-                             const std::string &chip, bool fuseFloatOps) {
+                             const std::string &chip, bool fuseFloatOps,
+                             const std::vector<std::string> &linking) {
   auto assemble = [&] {
-    return codegen::assemblePtx(ptx, ptxas, chip, fuseFloatOps);
+    return codegen::assemblePtx(ptx, ptxas, chip, fuseFloatOps, linking);
   };
   return toPython(unwrap(unlocked(assemble), "PTXASError"));
 }

@@ -142,3 +142,16 @@ def test_a_bundle_of_version_1_still_runs(driver, mock_library, tmp_path):
     for launch in (driver.launches()[0], driver.parse(log.strip())[1]):
         assert (launch.name, launch.grid, launch.threads) == ("fill", (2, 1, 1), 128)
     assert json.loads((fixture / "fill.json").read_text())["tegula_bundle"] == 1
+
+
+@tegula.jit
+def scale_later(x, count):
+    n = tl.load(count)
+    tl.launch(scale, (tl.cdiv(n, 64),), x, n, 2.0, 64)
+
+
+def test_a_bundle_holds_the_children_of_its_kernel(driver, tmp_path):
+    aot.compile(scale_later, signature="*fp32,*i32", grid="1", targets=["sm_90a"], output=tmp_path)
+    assert b"scale_later_1_scale" in (tmp_path / "scale_later.sm_90a.cubin").read_bytes()
+    aot.load(tmp_path / "scale_later.json")(torch.Tensor(64), torch.Tensor(1, torch.int32))
+    assert [launch.name for launch in driver.launches()] == ["scale_later"]

@@ -39,6 +39,8 @@ public:
   /// A launch: the arguments, then optionally the grid, then optionally the
   /// two ends of each argument's storage.
   static constexpr llvm::StringLiteral kSample = "block.sample";
+  /// Set if another kernel launches this one.
+  static constexpr llvm::StringLiteral kChild = "block.child";
   static constexpr llvm::StringLiteral kGuards = "block.guards";
   static constexpr llvm::StringLiteral kMissed = "block.missed";
   /// How many blocks share a multiprocessor, where the code decides that.

@@ -48,10 +48,12 @@ struct Binary {
   std::vector<std::string> advisories;
 };
 
-/// Runs the program at `ptxas`.
+/// Runs the program at `ptxas`. For a kernel with children, `linking` is the
+/// command that links the device runtime.
 llvm::Expected<Binary> assemblePtx(std::string_view ptx,
                                    const std::string &ptxas,
-                                   const std::string &chip, bool fuseFloatOps);
+                                   const std::string &chip, bool fuseFloatOps,
+                                   llvm::ArrayRef<std::string> linking);
 
 /// `linker` is the path of `ld.lld`.
 llvm::Expected<Binary> assembleAmdgcn(std::string_view text,

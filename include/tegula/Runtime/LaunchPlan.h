@@ -34,6 +34,12 @@ struct TensorMap {
   bool operator==(const TensorMap &) const = default;
 };
 
+/// A kernel in the same binary, whose grids the device launches.
+struct ChildKernel {
+  std::string name;
+  unsigned sharedBytes;
+};
+
 /// The kernel takes `parameters`, then each of `derived` as a 32-bit integer,
 /// then each of `tensorMaps` by value.
 struct LaunchPlan {
@@ -56,6 +62,7 @@ struct LaunchPlan {
   unsigned clusterSize = 1;
   unsigned threads = 0;
   unsigned sharedBytes = 0;
+  std::vector<ChildKernel> children;
 
   /// The arguments whose storage some expression reads.
   std::vector<unsigned> getStoragesRead() const;

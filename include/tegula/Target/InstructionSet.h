@@ -18,6 +18,10 @@ using ValueList = llvm::ArrayRef<llvm::Value *>;
 constexpr unsigned kGlobalAddressSpace = 1;
 constexpr unsigned kSharedAddressSpace = 3;
 
+/// Declares the function, if the module does not know it yet.
+llvm::CallInst *callByName(llvm::IRBuilderBase &ir, llvm::StringRef name,
+                           llvm::Type *result, ValueList arguments);
+
 /// Words of 32 bits, of 64 for elements that wide, or one narrower word.
 Values packWords(llvm::IRBuilderBase &ir, ValueList elements);
 Values unpackWords(llvm::IRBuilderBase &ir, ValueList words,
@@ -156,6 +160,10 @@ public:
   /// Waits until all but the newest groups have been read from shared memory,
   /// or have even arrived.
   virtual void waitForBoxStores(unsigned pendingGroups, bool untilWritten) = 0;
+
+  /// Queues a grid that runs when this one has ended. False if that failed.
+  virtual llvm::Value *launch(llvm::Function &kernel, const LaunchPlan &plan,
+                              ValueList grid, ValueList arguments) = 0;
 
   virtual llvm::Value *getClusterRank() = 0;
   /// Unless `ordersMemory`, this only tells that all blocks have come so far,

@@ -101,11 +101,7 @@ public:
   }
 
   void orderStreams(void *stream, void *other) override {
-    Handle event = nullptr;
-    api.createEvent(&event, kEventWithoutTiming);
-    api.recordEvent(event, other);
-    api.waitForEvent(stream, event, 0);
-    api.destroyEvent(event);
+    api.events.orderStreams(stream, other);
   }
 
 private:

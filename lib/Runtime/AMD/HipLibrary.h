@@ -21,7 +21,6 @@ enum DeviceAttribute : int {
 enum PointerAttribute : int { DevicePointer = 3, DeviceOrdinal = 9 };
 
 constexpr int kCopyInAnyDirection = 4;
-constexpr unsigned kEventWithoutTiming = 2;
 
 struct alignas(8) Description {
   char name[256];
@@ -66,10 +65,10 @@ public:
                                                      "hipMemGetAddressRange"};
   Entry<int64_t, int64_t, size_t, int> copy{*this, "hipMemcpy"};
 
-  Entry<Handle *, unsigned> createEvent{*this, "hipEventCreateWithFlags"};
-  Entry<Handle, Handle> recordEvent{*this, "hipEventRecord"};
-  Entry<Handle, Handle, unsigned> waitForEvent{*this, "hipStreamWaitEvent"};
-  Entry<Handle> destroyEvent{*this, "hipEventDestroy"};
+  Events events = {{*this, "hipEventCreateWithFlags"},
+                   {*this, "hipEventRecord"},
+                   {*this, "hipStreamWaitEvent"},
+                   {*this, "hipEventDestroy"}};
 
   Entry<Handle *, const void *> loadModule{*this, "hipModuleLoadData"};
   Entry<Handle *, Handle, const char *> getFunction{*this,

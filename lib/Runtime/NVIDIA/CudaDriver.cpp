@@ -129,11 +129,17 @@ public:
                "this driver takes code from a ptxas of CUDA " +
                    std::to_string(version / 1000) +
                    " or earlier; TEGULA_PTXAS chooses one");
-    Handle function = nullptr;
-    api.getFunction(&function, module, plan.name.c_str());
-    if (plan.sharedBytes > 0)
-      api.setFunctionAttribute(function, MaxDynamicSharedBytes,
-                               static_cast<int>(plan.sharedBytes));
+    auto prepare = [&](const std::string &name, unsigned sharedBytes) {
+      Handle function = nullptr;
+      api.getFunction(&function, module, name.c_str());
+      if (sharedBytes > 0)
+        api.setFunctionAttribute(function, MaxDynamicSharedBytes,
+                                 static_cast<int>(sharedBytes));
+      return function;
+    };
+    for (const ChildKernel &child : plan.children)
+      prepare(child.name, child.sharedBytes);
+    Handle function = prepare(plan.name, plan.sharedBytes);
     if (plan.clusterSize > 8)
       api.setFunctionAttribute(function, NonPortableClusterSizeAllowed, 1);
     return std::make_unique<CudaFunction>(api, version, function);
@@ -162,11 +168,7 @@ public:
   }
 
   void orderStreams(void *stream, void *other) override {
-    Handle event = nullptr;
-    api.createEvent(&event, kEventWithoutTiming);
-    api.recordEvent(event, other);
-    api.waitForEvent(stream, event, 0);
-    api.destroyEvent(event);
+    api.events.orderStreams(stream, other);
   }
 
 private:

@@ -33,8 +33,6 @@ enum PointerAttribute : int {
   RangeSize = 12,
 };
 
-constexpr unsigned kEventWithoutTiming = 2;
-
 struct LaunchAttribute {
   enum Id : int {
     Cooperative = 2,
@@ -96,10 +94,10 @@ public:
       *this, "cuPointerGetAttribute"};
   Entry<int64_t, int64_t, size_t> copy{*this, "cuMemcpy"};
 
-  Entry<Handle *, unsigned> createEvent{*this, "cuEventCreate"};
-  Entry<Handle, Handle> recordEvent{*this, "cuEventRecord"};
-  Entry<Handle, Handle, unsigned> waitForEvent{*this, "cuStreamWaitEvent"};
-  Entry<Handle> destroyEvent{*this, "cuEventDestroy_v2"};
+  Events events = {{*this, "cuEventCreate"},
+                   {*this, "cuEventRecord"},
+                   {*this, "cuStreamWaitEvent"},
+                   {*this, "cuEventDestroy_v2"}};
 
   Entry<Handle *, const void *> loadModule{*this, "cuModuleLoadData"};
   Entry<Handle *, Handle, const char *> getFunction{*this,

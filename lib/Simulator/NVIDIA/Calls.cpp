@@ -127,6 +127,60 @@ Registers translateAssertFail(Translator &translator, const CallInst &call) {
   return {};
 }
 
+/// Calls `visit` with the offset and size of each parameter; gives their end.
+uint64_t layOutParameters(const Function &kernel,
+                          function_ref<void(uint64_t, unsigned)> visit) {
+  uint64_t end = 0;
+  for (Type *type : kernel.getFunctionType()->params()) {
+    unsigned bytes = kernel.getDataLayout().getTypeStoreSize(type);
+    end = alignTo(end, bytes) + bytes;
+    visit(end - bytes, bytes);
+  }
+  return end;
+}
+
+Registers translateGetParameterBuffer(Translator &translator,
+                                      const CallInst &call,
+                                      const Function &child) {
+  Registers operands;
+  for (const Value *operand : drop_begin(call.args()))
+    operands.append(translator.get(operand));
+  uint64_t bytes = layOutParameters(child, [](uint64_t, unsigned) {});
+  return {translator.computeWith([=, &child](Warp &warp, unsigned lane) {
+    auto get = [&](unsigned i) { return uint32_t(warp[operands[i]][lane]); };
+    std::vector<std::byte> &data = warp.launch.data;
+    uint64_t offset = alignTo(data.size() + 1, 64);
+    data.resize(offset + bytes);
+    uint64_t address = makeAddress(Region::Data, offset);
+    warp.launch.announced[address] = {
+        &child, {get(0), get(1), get(2)}, get(3) * get(4) * get(5), get(6)};
+    return address;
+  })};
+}
+
+Registers translateLaunchDevice(Translator &translator, const CallInst &call) {
+  constexpr uint64_t kTailStream = 3, kMaxWaiting = 2048;
+  Register buffer = translator.getAddress(call.getArgOperand(0));
+  Register stream = translator.getScalar(call.getArgOperand(1));
+  return {translator.computeWith([=](Warp &warp, unsigned lane) -> uint64_t {
+    Launch &launch = warp.launch;
+    uint64_t address = warp[buffer][lane];
+    ChildGrid child = launch.announced.lookup(address);
+    if (!launch.announced.erase(address) || warp[stream][lane] != kTailStream)
+      warp.fail(lane, "only a tail launch from a fresh buffer is simulated");
+    auto [x, y, z] = child.extents;
+    if (!x || !y || !z || x > INT32_MAX || std::max(y, z) > UINT16_MAX ||
+        launch.waiting + launch.children.size() == kMaxWaiting)
+      return 1;
+    layOutParameters(*child.kernel, [&](uint64_t offset, unsigned bytes) {
+      child.parameters.push_back(
+          readBytes(warp, lane, address + offset, bytes));
+    });
+    launch.children.push_back(std::move(child));
+    return 0;
+  })};
+}
+
 class Nvidia : public Vendor {
 public:
   unsigned getLanes() const override { return kLanes; }
@@ -143,6 +197,11 @@ public:
       return translatePrintf(translator, call);
     if (name == "__assertfail" && !call.arg_empty())
       return translateAssertFail(translator, call);
+    if (name == "__cudaCDP2GetParameterBufferV2" && call.arg_size() == 4)
+      if (auto *child = dyn_cast<Function>(call.getArgOperand(0)))
+        return translateGetParameterBuffer(translator, call, *child);
+    if (name == "__cudaCDP2LaunchDeviceV2" && call.arg_size() == 2)
+      return translateLaunchDevice(translator, call);
     if (!name.consume_front("llvm.nvvm."))
       translator.refuse("a call to `" + name + "`");
     return translateIntrinsic(translator, call, name);

@@ -1,4 +1,5 @@
-// Matrix moves and `cp.async`, and Hopper's mbarriers, TMA and `wgmma`.
+// Matrix moves, `cp.async` and launches from the device, and Hopper's
+// mbarriers, TMA and `wgmma`.
 
 #include "Assembly.h"
 #include "NVIDIA.h"
@@ -123,6 +124,9 @@ public:
                       untilWritten ? "" : ".read", pendingGroups);
   }
 
+  Value *launch(Function &kernel, const LaunchPlan &plan, ValueList grid,
+                ValueList arguments) override;
+
   Value *getClusterRank() override {
     return ir.CreateIntrinsic(Intrinsic::nvvm_read_ptx_sreg_cluster_ctarank,
                               {});
@@ -227,6 +231,42 @@ Values PtxExtensions::startProduct(const MatrixInstruction &instruction,
                   : ptx.inOut(sum),
       a.empty() ? ptx.in(describe(sharedA)) : ptx.in(a), ptx.in(describe(b)),
       options);
+}
+
+Value *PtxExtensions::launch(Function &kernel, const LaunchPlan &plan,
+                             ValueList grid, ValueList arguments) {
+  constexpr uint64_t kTailStream = 3;
+  auto makeExtents = [&](ValueList extents) {
+    Type *word = ir.getInt32Ty();
+    Value *triple = PoisonValue::get(StructType::get(word, word, word));
+    for (auto [axis, extent] : enumerate(extents))
+      triple = ir.CreateInsertValue(triple, extent, axis);
+    return triple;
+  };
+  Value *buffer = callByName(
+      ir, "__cudaCDP2GetParameterBufferV2", ir.getPtrTy(),
+      {&kernel, makeExtents(grid),
+       makeExtents({ir.getInt32(plan.threads), ir.getInt32(1), ir.getInt32(1)}),
+       ir.getInt32(plan.sharedBytes)});
+
+  BasicBlock *asked = ir.GetInsertBlock();
+  auto *granted = BasicBlock::Create(ir.getContext(), "", asked->getParent());
+  auto *done = BasicBlock::Create(ir.getContext(), "", asked->getParent());
+  ir.CreateCondBr(ir.CreateIsNull(buffer), done, granted);
+  ir.SetInsertPoint(granted);
+  auto *record =
+      StructType::get(ir.getContext(), kernel.getFunctionType()->params());
+  for (auto [index, argument] : enumerate(arguments))
+    ir.CreateStore(argument, ir.CreateStructGEP(record, buffer, index));
+  Value *isQueued = ir.CreateIsNull(
+      callByName(ir, "__cudaCDP2LaunchDeviceV2", ir.getInt32Ty(),
+                 {buffer, ir.getInt64(kTailStream)}));
+  ir.CreateBr(done);
+  ir.SetInsertPoint(done);
+  PHINode *result = ir.CreatePHI(ir.getInt1Ty(), 2);
+  result->addIncoming(ir.getFalse(), asked);
+  result->addIncoming(isQueued, granted);
+  return result;
 }
 
 std::unique_ptr<Extensions> nvidia::createExtensions(IRBuilderBase &ir) {

@@ -97,7 +97,6 @@ private:
         ir.CreateGlobalString(text, "text", kGlobalAddressSpace),
         ir.getPtrTy());
   }
-  CallInst *call(StringRef name, Type *result, ValueList arguments);
 
   const Chip &chip;
   IRBuilderBase &ir;
@@ -324,15 +323,6 @@ Values Instructions::multiply(const MatrixInstruction &instruction,
 // Reporting
 //===----------------------------------------------------------------------===//
 
-CallInst *Instructions::call(StringRef name, Type *result,
-                             ValueList arguments) {
-  auto *type = FunctionType::get(
-      result, map_to_vector(arguments, std::mem_fn(&Value::getType)), false);
-  return ir.CreateCall(
-      ir.GetInsertBlock()->getModule()->getOrInsertFunction(name, type),
-      arguments);
-}
-
 void Instructions::print(StringRef format, ValueList arguments) {
   auto *record = StructType::get(
       ir.getContext(), map_to_vector(arguments, std::mem_fn(&Value::getType)));
@@ -340,14 +330,14 @@ void Instructions::print(StringRef format, ValueList arguments) {
   Value *memory = IRBuilder<>(&entry, entry.begin()).CreateAlloca(record);
   for (auto [index, argument] : enumerate(arguments))
     ir.CreateStore(argument, ir.CreateStructGEP(record, memory, index));
-  call("vprintf", ir.getInt32Ty(), {makeString(format), memory});
+  callByName(ir, "vprintf", ir.getInt32Ty(), {makeString(format), memory});
 }
 
 void Instructions::fail(StringRef message, StringRef file, unsigned line) {
-  call("__assertfail", ir.getVoidTy(),
-       {makeString(message), makeString(file), ir.getInt32(line),
-        makeString(ir.GetInsertBlock()->getParent()->getName()),
-        ir.getInt64(1)});
+  callByName(ir, "__assertfail", ir.getVoidTy(),
+             {makeString(message), makeString(file), ir.getInt32(line),
+              makeString(ir.GetInsertBlock()->getParent()->getName()),
+              ir.getInt64(1)});
 }
 
 std::unique_ptr<InstructionSet>

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -50,7 +51,6 @@ def emit_kernel(
     `DescriptorType`, or a tuple of these. The run-time values become parameters in that order.
     """
     emitter = _KernelEmitter(options or EmitOptions())
-    token = active_builder.set(emitter.builder)
     try:
         return emitter.emit(kernel, arguments)
     except Exception as problem:
@@ -59,8 +59,6 @@ def emit_kernel(
         error.stack = error.stack or [frame.locate(frame.node) for frame in frames]
         if constants := _spell_constants(kernel, arguments):
             error.notes.append(f"this launch sets {', '.join(constants)}")
-    finally:
-        active_builder.reset(token)
     raise error.with_traceback(None) from None
 
 
@@ -91,29 +89,58 @@ def _symbol(name: str) -> str:
 
 class _KernelEmitter:
     def __init__(self, options: EmitOptions) -> None:
-        self.builder = Builder(options, self._call)
+        self.builder = Builder(options, self._call, self._add_child)
         self._globals = Globals()
         self._parameters: list[str] = []
+        # What tells each kernel that `tl.launch` starts from the others, and the modules of all.
+        self._children: list[Any] = []
+        self._modules: list[str] = []
 
     def emit(self, kernel: KernelFunction, arguments: Sequence[Any]) -> EmittedKernel:
+        rules = UsedGlobal("edition", vars(_rules.table), _rules.table.edition)
+        self._name = _symbol(kernel.__name__)
+        module = self._emit_module(kernel, arguments, self._name, is_child=False)
+        lines = [f"{alias} = loc({text})" for text, alias in self.builder.locations.items()]
+        text, used = "\n".join([*lines, module, ""]), [rules, *self._globals.used.values()]
+        constants = _spell_constants(kernel, arguments)
+        return EmittedKernel(text, self._name, used, self.builder.extern_libs, constants)
+
+    def _emit_module(
+        self, kernel: KernelFunction, arguments: Sequence[Any], name: str, is_child: bool
+    ) -> str:
         builder, evaluator = self.builder, self._enter(kernel)
         place = builder.location()
-        rules = UsedGlobal("edition", vars(_rules.table), _rules.table.edition)
-        variables = {
-            parameter.name: self._declare(parameter.name, argument, parameter.is_const)
-            for parameter, argument in zip(kernel.params, arguments, strict=True)
-        }
-        evaluator.run(variables)
+        token = active_builder.set(builder)
+        try:
+            variables = {
+                parameter.name: self._declare(parameter.name, argument, parameter.is_const)
+                for parameter, argument in zip(kernel.params, arguments, strict=True)
+            }
+            evaluator.run(variables)
+        finally:
+            active_builder.reset(token)
         builder.emit("return")
-        name = _symbol(kernel.__name__)
+        builder.frames.pop()
         body = braces(builder.constant_lines + builder.lines)
-        function = f"func.func @{name}({', '.join(self._parameters)}) {body} loc({place})"
-        lines = [f"{alias} = loc({text})" for text, alias in builder.locations.items()]
-        attributes = f"{{tile.version = {TILE_IR_VERSION}}}"
-        lines.append(f"module attributes {attributes} {braces([function])} loc({place})\n")
-        used = [rules, *self._globals.used.values()]
-        constants = _spell_constants(kernel, arguments)
-        return EmittedKernel("\n".join(lines), name, used, builder.extern_libs, constants)
+        parts = [f"func.func @{name}({', '.join(self._parameters)}) {body} loc({place})"]
+        if is_child:
+            attribute = f"block.warps = {builder.options.num_warps}"
+        else:
+            attribute, parts = f"tile.version = {TILE_IR_VERSION}", parts + self._modules
+        return f"module attributes {{{attribute}}} {braces(parts)} loc({place})"
+
+    def _add_child(self, kernel: KernelFunction, arguments: Sequence[Any], num_warps: int) -> str:
+        """The symbol of a kernel to launch, which is emitted unless it is known or under way."""
+        key = (kernel, num_warps, repr(arguments), arguments)
+        is_new = key not in self._children
+        self._children += [key] * is_new
+        name = f"{self._name}_{self._children.index(key) + 1}_{_symbol(kernel.__name__)}"
+        if is_new:
+            child = copy.copy(self)
+            child._parameters = []
+            child.builder = self.builder.for_child(num_warps, child._call, child._add_child)
+            self._modules.append(child._emit_module(kernel, arguments, name, is_child=True))
+        return name
 
     def _declare(self, name: str, argument: Any, is_const: bool = False) -> Any:
         """Add the parameters for one argument, and return the value that the kernel sees."""

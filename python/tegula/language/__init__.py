@@ -39,6 +39,7 @@ from tegula.language._debug import assume, device_assert, device_print, static_a
 from tegula.language._dot import dot
 from tegula.language._external import extern_elementwise, inline_asm_elementwise
 from tegula.language._indexing import cat, gather
+from tegula.language._launching import launch
 from tegula.language._loops import condition, range, static_range
 from tegula.language._machine import clock, globaltimer, prefetch
 from tegula.language._mapping import map_elementwise
@@ -162,7 +163,7 @@ __all__ = [
     "float8e4b8", "float8e4b15", "float8e4nv", "float8e5", "float8e5b16", "float16", "float32",
     "float64", "floor", "fma", "full", "gather", "globaltimer", "histogram",
     "inline_asm_elementwise", "int1", "int8", "int16", "int32", "int64", "interleave", "join",
-    "load", "load_tensor_descriptor", "log", "log2", "make_block_ptr", "make_tensor_descriptor",
+    "launch", "load", "load_tensor_descriptor", "log", "log2", "make_block_ptr", "make_tensor_descriptor",
     "make_view", "map_elementwise", "math", "max", "max_constancy", "max_contiguous", "maximum",
     "min", "minimum", "mul", "multiple_of", "num_programs", "pair_uniform_to_normal", "permute",
     "philox", "philox_impl", "pi32_t", "pointer_type", "prefetch", "program_id", "rand", "rand4x",

@@ -53,9 +53,12 @@ class Frame:
 class Builder:
     """The text of one kernel, as far as it has been written."""
 
-    def __init__(self, options: EmitOptions, call: Callable[..., Any]) -> None:
+    def __init__(
+        self, options: EmitOptions, call: Callable[..., Any], add_child: Callable[..., str]
+    ) -> None:
         self.options = options
         self.call = call  # Calls anything that a kernel may call, jit functions included.
+        self.add_child = add_child  # Gives the symbol of a kernel that this one launches.
         self.frames: list[Frame] = []
         self.lines: list[str] = []
         self.constant_lines: list[str] = []
@@ -67,6 +70,13 @@ class Builder:
         self._names = 0
         self._steps = 0
         self._depth = 0
+
+    def for_child(self, num_warps: int, *callbacks: Callable[..., Any]) -> Builder:
+        """The builder of a kernel that is launched from here, and goes into the same text."""
+        child = Builder(self.options._replace(num_warps=num_warps), *callbacks)
+        child.frames, child.locations = self.frames, self.locations
+        child.extern_libs = self.extern_libs
+        return child
 
     def step(self) -> None:
         """Count a unit of work, so that runaway unrolling ends with an error."""

@@ -150,8 +150,10 @@ def assemble(request: Request, result: Build) -> None:
     if vendor is _toolchain.AMD:
         binary, usage = _native.assemble_amdgcn(*arguments)
     else:
+        has_children = b"\nchild " in stages["plan"]
+        linking = _toolchain.find_device_runtime(assembler.path) if has_children else []
         try:
-            binary, usage = _native.assemble_ptx(*arguments, fuses)
+            binary, usage = _native.assemble_ptx(*arguments, fuses, linking)
         except PTXASError as error:
             raise PTXASError(_point_at_source(str(error), stages["ptx"])) from None
     result.usage.update(usage)

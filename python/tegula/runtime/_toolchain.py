@@ -80,6 +80,21 @@ def find_libraries(target: str) -> list[str]:
     return list(filter(os.path.isfile, [ocml, os.path.join(os.path.dirname(ocml), "ockl.bc")]))
 
 
+def find_device_runtime(ptxas: str) -> list[str]:
+    """The command that links what `tl.launch` calls, from the toolkit of `ptxas` if it can."""
+    toolkits = [os.path.dirname(os.path.dirname(os.path.realpath(ptxas))), *_toolkits()]
+    found = []
+    for names in (["bin/nvlink"], ["lib/libcudadevrt.a", "lib64/libcudadevrt.a"]):
+        paths = (os.path.join(toolkit, name) for toolkit in toolkits for name in names)
+        if not (path := next(filter(os.path.isfile, paths), None)):
+            raise LaunchError(
+                f"tl.launch needs NVIDIA's {os.path.basename(names[0])}, which was not found\n"
+                "help: run `pip install nvidia-cuda-nvcc nvidia-cuda-runtime`, or set CUDA_HOME"
+            )
+        found.append(path)
+    return [found[0], f"-L{os.path.dirname(found[1])}", "-lcudadevrt"]
+
+
 def missing_library_help(target: str) -> str:
     if get_vendor(target) is NVIDIA:
         return f"this function is in NVIDIA's libdevice: {_INSTALL.format('LIBDEVICE')}"

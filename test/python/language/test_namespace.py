@@ -21,7 +21,7 @@ TRITON_3_6 = """
     swizzle2d target_info tensor tensor_descriptor topk trans tuple uint16 uint32 uint64 uint8
     uint_to_uniform_float umulhi view void where xor_sum zeros zeros_like
 """
-ADDITIONS = "clock dequantize extern_elementwise globaltimer make_view prefetch"
+ADDITIONS = "clock dequantize extern_elementwise globaltimer launch make_view prefetch"
 
 METHODS = """
     T abs advance argmax argmin associative_scan atomic_add atomic_and atomic_cas atomic_max

@@ -457,6 +457,24 @@ def Tile_AssemblyOp : Tile_Op<"assembly",
   }];
 }
 
+def Tile_LaunchOp : Tile_Op<"launch", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Has a grid of another kernel run when this grid has ended";
+  let description = [{
+    The child is the function of a nested module, whose `block.warps` it takes.
+    A grid with an extent of zero runs nothing.
+
+    ```mlir
+    tile.launch "fill"[%count, %one, %one](%x) : !tile.ptr<f32>
+    ```
+  }];
+  let arguments = (ins StrAttr:$child, I32:$x, I32:$y, I32:$z,
+                       Variadic<Tile_Element>:$arguments);
+  let assemblyFormat = [{
+    $child `[` $x `,` $y `,` $z `]` `(` $arguments `)` attr-dict
+    (`:` type($arguments)^)?
+  }];
+}
+
 def Tile_PrintOp : Tile_Op<"print", [MemoryEffects<[MemWrite]>]> {
   let summary = "Prints each element of a value, after a prefix";
   let description = [{
