@@ -5,13 +5,14 @@
     python libraries.py liger.rms cce   those whose name starts with one of these
     python libraries.py --device cpu    small sizes in the simulator: check only
 
-An operator that has gradients is run forward and backward. Times are the GPU's, for the kernels
-alone. Exits 1 if Tegula fails on an operator, unless Triton does too.
+An operator that has gradients is run forward and backward. On the GPU, many processes first compile
+and check, and the results of the two compilers are compared. Then each compiler is timed by itself:
+times are the GPU's, for the kernels alone. Exits 1 if Tegula fails on an operator, unless Triton does.
 """
 
 import argparse
 import importlib
-import json
+import os
 import statistics
 import subprocess
 import sys
@@ -20,9 +21,13 @@ import time
 import traceback
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import torch
 from library_cases import CASES
+
+SAMPLE = 1 << 16  # Elements of each result that are compared with Triton's.
+AGREEMENT = 2e-2  # Of their norm.
 
 
 def evaluate(function, inputs, dtype=None):
@@ -57,20 +62,30 @@ def kernel_us(work, repeats=5):
     return sum(event.device_time_total for event in ours) / repeats
 
 
-def measure(name, timed):
-    torch.manual_seed(0)
-    case = CASES[name](large=timed)
+def compare(results, expected, tolerance, whose):
+    for number, (got, want) in enumerate(zip(results, expected, strict=True)):
+        error = ((got.float() - want).norm() / want.norm()).item()
+        if not error <= tolerance:
+            raise AssertionError(f"result {number} differs from {whose} by {error:.3g}")
+
+
+def check(case):
     start = time.perf_counter()
     results = evaluate(case.operator, case.inputs)
     row = {"cold_s": time.perf_counter() - start}
-    expected = evaluate(case.reference, case.inputs, torch.float32)
-    for number, (got, want) in enumerate(zip(results, expected, strict=True)):
-        error = ((got.float() - want).norm() / want.norm()).item()
-        if not error <= case.tolerance:
-            raise AssertionError(f"result {number} is wrong by {error:.3g}")
-    if timed:
-        row["us"] = kernel_us(lambda: evaluate(case.operator, case.inputs))
-    return row
+    row["samples"] = [x.flatten()[:: x.numel() // SAMPLE | 1].float().cpu() for x in results]
+    if case.reference:
+        expected = evaluate(case.reference, case.inputs, torch.float32)
+        try:
+            compare(results, expected, case.tolerance, "torch's")
+        except AssertionError as error:
+            row["failed"] = str(error)
+    return row | {"agreement": min(case.tolerance, AGREEMENT)}
+
+
+def measure(case):
+    evaluate(case.operator, case.inputs)
+    return {"us": kernel_us(lambda: evaluate(case.operator, case.inputs))}
 
 
 def pose_as_gpu():
@@ -83,40 +98,80 @@ def pose_as_gpu():
     importlib.import_module("liger_kernel.ops.dyt").infer_device = lambda: "cuda"
 
 
-def work(names, device, path):
-    """Runs in a process of its own, with one compiler."""
+def import_gemlite_on_host():
+    """It makes tables on each GPU, and finds them by a tensor's device."""
+
+    def on_host(make):
+        return lambda *args, device=None, **options: make(*args, **options)
+
+    makers = {name: on_host(getattr(torch, name)) for name in ("tensor", "zeros", "empty", "full")}
+    posing = {"device_count": lambda: 1, "is_available": lambda: True}
+    with mock.patch.multiple(torch, **makers), mock.patch.multiple(torch.cuda, **posing):
+        importlib.import_module("gemlite")
+    torch.Tensor.device = property(lambda tensor: torch.device("cpu", 0))
+
+
+def work(task, names, device, folder):
+    """Runs in a process of its own, with one compiler. Others may share its names and folder."""
     if device == "cpu":
         pose_as_gpu()
-    rows = {}
     for name in names:
         try:
+            (folder / f"{name}.taken").touch(exist_ok=False)
+        except FileExistsError:
+            continue
+        try:
+            if device == "cpu" and name.startswith("gemlite"):
+                import_gemlite_on_host()
+            torch.manual_seed(0)
             with torch.device(device):
-                rows[name] = measure(name, timed=device == "cuda")
+                row = task(CASES[name](large=device == "cuda"))
         except Exception as error:
             traceback.print_exc(limit=-3)
-            rows[name] = {"failed": f"{type(error).__name__}: {error}".splitlines()[0][:200]}
-        path.write_text(json.dumps(rows))
+            row = {"failed": f"{type(error).__name__}: {error}".splitlines()[0][:200]}
+        torch.save(row, folder / name)
+        if device == "cuda":
+            torch.cuda.empty_cache()  # After a fault on the GPU this raises, and ends the process.
 
 
-def run_under(compiler, names, device):
-    launcher = ["-m", "tegula", "run"] if compiler == "tegula" else []
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "rows.json")
-        path.write_text("{}")
-        command = [
-            sys.executable,
-            *launcher,
-            __file__,
-            *names,
-            "--device",
-            device,
-            "--worker",
-            path,
-        ]
-        subprocess.run(command, check=False)
-        return {name: {"failed": "its process ended"} for name in names} | json.loads(
-            path.read_text()
-        )
+def run_under(compilers, task, names, device, processes=1):
+    """For each compiler, a row by name."""
+    # A choice that was timed while other processes used the GPU is not to be kept.
+    environment = os.environ | {"TRITON_CACHE_AUTOTUNING": "0", "OMP_NUM_THREADS": "1"}
+    with tempfile.TemporaryDirectory() as root:
+        workers, tables = [], {}
+        for compiler in compilers * processes:
+            Path(root, compiler).mkdir(exist_ok=True)
+            launcher = ["-m", "tegula", "run"] if compiler == "tegula" else []
+            options = ["--device", device, "--worker", task.__name__, Path(root, compiler)]
+            command = [sys.executable, *launcher, __file__, *names, *options]
+            workers.append(subprocess.Popen(command, env=environment))
+        for worker in workers:
+            worker.wait()
+        for compiler in compilers:
+            paths = {name: Path(root, compiler, name) for name in names}
+            tables[compiler] = {
+                name: torch.load(path) if path.exists() else {"failed": "its process ended"}
+                for name, path in paths.items()
+            }
+        return tables
+
+
+def run_on_gpu(names):
+    processes = max(min(len(os.sched_getaffinity(0)) // 2, len(names)), 1)
+    tables = run_under(["tegula", "triton"], check, names, "cuda", processes)
+    for name in names:
+        ours, theirs = (table[name] for table in tables.values())
+        if "samples" in ours and "samples" in theirs:
+            try:
+                compare(ours["samples"], theirs["samples"], ours["agreement"], "Triton's")
+            except AssertionError as error:
+                ours["failed"] = str(error)
+    for compiler, table in tables.items():
+        if sound := [name for name in names if "failed" not in table[name]]:
+            for name, row in run_under([compiler], measure, sound, "cuda")[compiler].items():
+                table[name] |= row
+    return tables
 
 
 def describe(compiler, row):
@@ -131,16 +186,17 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=layout)
     parser.add_argument("prefixes", nargs="*", default=[""])
     parser.add_argument("--device", default="cuda", choices=["cuda", "cpu"])
-    parser.add_argument("--worker", type=Path, help=argparse.SUPPRESS)
+    parser.add_argument("--worker", nargs=2, help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.worker:
-        return work(args.prefixes, args.device, args.worker)
+        task, folder = args.worker
+        return work(globals()[task], args.prefixes, args.device, Path(folder))
     names = [name for name in CASES if name.startswith(tuple(args.prefixes))]
     if not names:
         parser.error(f"no such operator; there are {', '.join(CASES)}")
 
-    compilers = ["tegula", "triton"] if args.device == "cuda" else ["tegula"]
-    tables = {compiler: run_under(compiler, names, args.device) for compiler in compilers}
+    on_gpu = args.device == "cuda"
+    tables = run_on_gpu(names) if on_gpu else run_under(["tegula"], check, names, "cpu")
     ratios, failed = [], 0
     for name in names:
         ours, theirs = tables["tegula"][name], tables.get("triton", {}).get(name, {})
@@ -149,7 +205,7 @@ def main():
             ratios.append(theirs["us"] / ours["us"])
             cells.append(f"{ratios[-1]:.2f}x")
         failed += "failed" in ours and "failed" not in theirs
-        print(f"{name:32} {' | '.join(cells)}")
+        print(f"{name:44} {' | '.join(cells)}")
     if ratios:
         print(
             f"speed against Triton: geomean {statistics.geometric_mean(ratios):.2f}x, worst {min(ratios):.2f}x"
