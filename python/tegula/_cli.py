@@ -105,7 +105,8 @@ def _describe_amd_tools() -> str:
 def _describe_cache() -> str:
     files = _cache.list_files()
     size, capacity = sum(file.size for file in files) / 2**20, _cache.capacity() >> 20
-    return f"{_cache.folder()}, {len(files)} entries, {size:.1f} of {capacity} MB"
+    tuned = f"{len(_cache.list_files(_cache.TUNING))} results of tuning"
+    return f"{_cache.folder()}, {len(files)} entries, {size:.1f} of {capacity} MB, {tuned}"
 
 
 def _doctor(options: argparse.Namespace) -> int:
@@ -135,6 +136,8 @@ def _doctor(options: argparse.Namespace) -> int:
 def _manage_cache(options: argparse.Namespace) -> int:
     if options.action == "clear":
         _cache.trim(0)
+        if options.tuning:
+            _cache.trim(0, _cache.TUNING)
     print(_describe_cache())
     return 0
 
@@ -212,6 +215,7 @@ def _make_parser() -> argparse.ArgumentParser:
     add("doctor", _doctor, "report what was found and what is missing", "tegula doctor")
     cache = add("cache", _manage_cache, "show or clear the disk cache", "tegula cache clear")
     cache.add_argument("action", nargs="?", choices=("show", "clear"), default="show")
+    cache.add_argument("--tuning", action="store_true", help="clear the autotuner's results too")
     add(
         "sdk",
         _show_sdk,

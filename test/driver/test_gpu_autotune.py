@@ -6,7 +6,8 @@ import pytest
 
 import tegula
 import tegula.language as tl
-from tegula.runtime import _tuning
+from tegula import _cli
+from tegula.runtime import _cache, _tuning
 from tegula.tools.tensor_descriptor import TensorDescriptor
 
 
@@ -68,6 +69,19 @@ def test_a_tuned_launch_is_native_and_obeys_the_cache(driver, bench, monkeypatch
     assert [(e.grid[0], e.threads) for e in driver.launches()] == [(4, 128), (16, 32)]
 
 
+def test_a_tuned_launch_obeys_later_edits(driver, bench):
+    kernel, out, seen = tune(), torch.Tensor(1024), []
+    kernel[grid](out, 1024)
+    kernel.best_config.num_warps = 2
+    kernel[grid](out, 1024)
+    assert driver.launches()[-1].threads == 64
+    kernel.fn.add_pre_run_hook(lambda *args, BLOCK, **options: seen.append(BLOCK))
+    kernel[grid](out, 1024)
+    kernel.fn = tegula.heuristics({"num_ctas": lambda _: seen.append("wrapper")})(tegula.jit(_fill))
+    kernel[grid](out, 1024)
+    assert seen == [256, "wrapper"]
+
+
 def test_results_are_kept_on_disk_by_device(bench, monkeypatch):
     tune()[grid](torch.Tensor(1024), 1024)
     again = tune()
@@ -81,13 +95,25 @@ def test_results_are_kept_on_disk_by_device(bench, monkeypatch):
     assert len(bench.grids) == 9
 
 
-def test_a_result_saved_in_version_one_is_used(bench, tmp_path):
+@pytest.mark.parametrize("clears", [False, True])
+def test_a_result_saved_in_version_one_is_used(bench, tmp_path, clears):
     shutil.copytree(Path(__file__).with_name("tuning-v1"), tmp_path, dirs_exist_ok=True)
     for path in tmp_path.glob("*/*"):
         path.chmod(0o600)
+    if clears:
+        _cli.main(["cache", "clear"])
     kernel = tune()
     kernel[grid](torch.Tensor(1024), 1024)
     assert bench.grids == [] and kernel.best_config.kwargs == {"BLOCK": 256}
+
+
+def test_results_outlast_the_compiled_kernels(bench, monkeypatch):
+    monkeypatch.setenv("TEGULA_CACHE_MEGABYTES", "0")
+    for command in (["cache", "clear"], ["cache", "clear", "--tuning"], ["cache"]):
+        tune()[grid](torch.Tensor(1024), 1024)
+        _cli.main(command)
+        assert not _cache.list_files()
+    assert bench.grids == [8, 4, 2] * 2
 
 
 def test_close_configurations_are_timed_again(bench):

@@ -3,6 +3,8 @@
 Any number of processes may share it without locks. A file appears by a rename and is never
 changed, and one that fails its checksum counts as absent. So does all that cannot be read or
 written: a bad disk costs only time.
+
+The autotuner's results have the same form, but lie on a shelf of their own that is never trimmed.
 """
 
 from __future__ import annotations
@@ -22,6 +24,8 @@ _FORMAT = b"tegula-cache 1\n"
 _DIGEST_BYTES = 32
 _NAME = re.compile(r"[0-9a-f]{64}(\.[0-9a-f]+\.partial)?")
 _DEFAULT_MEGABYTES = 2048
+_RESULT_BYTES = 128  # No result of tuning is larger.
+TUNING = "tuning"
 
 
 class Entry(NamedTuple):
@@ -99,8 +103,8 @@ def _read_private(path: str) -> bytes:
         return b""
 
 
-def read(key: str) -> Iterator[Entry]:
-    for path in _list(os.path.join(folder(), key)):
+def read(key: str, shelf: str = "") -> Iterator[Entry]:
+    for path in _list(os.path.join(folder(), shelf, key)):
         if entry := decode(key, _read_private(path)):
             with contextlib.suppress(OSError):
                 os.utime(path)
@@ -120,22 +124,23 @@ def replace_file(path: str, data: bytes) -> None:
         raise
 
 
-def write(key: str, entry: Entry, name: Any = None) -> None:
+def write(key: str, entry: Entry, name: Any = None, shelf: str = "") -> None:
     """Add an entry, in place of any that the key has under this name."""
     data = encode(key, entry)
     with contextlib.suppress(OSError):
-        for parent in (folder(), os.path.join(folder(), key)):
+        for parts in ([], [shelf], [shelf, key]):
+            parent = os.path.join(folder(), *parts)
             os.makedirs(parent, mode=0o700, exist_ok=True)
         replace_file(os.path.join(parent, digest(name)), data)
     # Measuring the cache is slow. Doing it at random, once for each twentieth of the capacity
     # that is written, needs no counter shared between processes.
-    if int.from_bytes(os.urandom(8), "little") % (capacity() // 20 + 1) < len(data):
+    if not shelf and int.from_bytes(os.urandom(8), "little") % (capacity() // 20 + 1) < len(data):
         trim(capacity() * 4 // 5)
 
 
-def list_files() -> list[StoredFile]:
+def list_files(shelf: str = "") -> list[StoredFile]:
     files = []
-    for key in _list(folder()):
+    for key in _list(os.path.join(folder(), shelf)):
         for path in _list(key):
             with contextlib.suppress(OSError):
                 status = os.stat(path)
@@ -143,12 +148,22 @@ def list_files() -> list[StoredFile]:
     return files
 
 
-def trim(limit: int) -> None:
+def _rescue_result(file: StoredFile) -> None:
+    """Tegula 0.1 kept the results of tuning among the compiled kernels."""
+    key = os.path.basename(os.path.dirname(file.path))
+    entry = decode(key, _read_private(file.path)) if file.size <= _RESULT_BYTES else None
+    if entry and "best" in entry.facts and not any(read(key, TUNING)):
+        write(key, entry, shelf=TUNING)
+
+
+def trim(limit: int, shelf: str = "") -> None:
     """Remove the entries that have gone unused longest, until `limit` bytes remain."""
     total = 0
-    for file in sorted(list_files(), reverse=True):
+    for file in sorted(list_files(shelf), reverse=True):
         total += max(file.size, 1)
         if total > limit:
+            if not shelf:
+                _rescue_result(file)
             with contextlib.suppress(OSError):
                 os.unlink(file.path)
                 os.rmdir(os.path.dirname(file.path))

@@ -256,7 +256,7 @@ class Launch:
         )
 
     def _load(self, key: str | None, configs: Sequence[Config]) -> Config | None:
-        for entry in _cache.read(key) if key else ():
+        for entry in (*_cache.read(key, _cache.TUNING), *_cache.read(key)) if key else ():
             # It may have been chosen for arguments that differ in what the key leaves out.
             with contextlib.suppress(*_UNFIT):
                 return self._find_first_fit([configs[entry.facts["best"]]])
@@ -264,4 +264,4 @@ class Launch:
 
     def _store(self, key: str | None, index: int) -> None:
         if key:
-            _cache.write(key, _cache.Entry({"best": index}, {}))
+            _cache.write(key, _cache.Entry({"best": index}, {}), shelf=_cache.TUNING)
