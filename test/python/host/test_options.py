@@ -4,6 +4,7 @@ import torch
 
 import tegula
 import tegula.language as tl
+from tiles import DEVICE
 
 
 @tegula.jit
@@ -71,13 +72,15 @@ def test_extents_rule_out_tiles():
 
 
 def listed():
-    """All for half precision, and the ends of the list for the other types."""
-    chip = tegula.options()
-    for dtype in (torch.float16, torch.int8, torch.float32, torch.float64):
-        configs = chip.matmul(dtype, layouts=("row", "column"))
-        for config in configs if dtype is torch.float16 else (configs[0], configs[-1]):
+    """On a GPU all. Else all for half precision, and the ends of the list for the other cases."""
+    chip, layouts = tegula.options(), ("row", "column")
+    types = torch.float16, torch.bfloat16, torch.int8, torch.float32, torch.float64
+    lists = [(dtype, chip.matmul(dtype, layouts=layouts)) for dtype in types]
+    lists += [(torch.bfloat16, chip.matmul(torch.bfloat16, **{thin: 1})) for thin in "MN"]
+    lists += [(torch.float16, chip.conv2d(torch.float16, channels=48, filters=96))]
+    for number, (dtype, configs) in enumerate(lists):
+        for config in configs if DEVICE == "cuda" or number == 0 else (configs[0], configs[-1]):
             yield pytest.param(dtype, config, id=f"{dtype}-{config}")
-    yield pytest.param(torch.bfloat16, chip.matmul(torch.bfloat16, M=1)[0], id="one row")
 
 
 @pytest.mark.parametrize(("dtype", "config"), list(listed()))
