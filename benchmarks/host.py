@@ -4,9 +4,11 @@
     python benchmarks/host.py tuning       the parts named: import, cache, memory, scaling, launch,
                                            windows, tuning, growth
 
-Each part runs in processes of its own, with an empty cache.
+Each part runs in processes of its own, with an empty cache of kernels. Python's bytecode is compiled
+beforehand, as pip does when it installs a package.
 """
 
+import compileall
 import importlib
 import itertools
 import os
@@ -210,6 +212,9 @@ def main():
         return print(globals()[sys.argv[2]](*sys.argv[3:]))
     import torch
 
+    import tegula
+
+    compileall.compile_dir(Path(tegula.__file__).parent, quiet=1)
     reports = [report_import, report_cache, report_memory, report_scaling]
     reports += [report_launch, report_windows, report_tuning, report_growth]
     parts = {report.__name__.removeprefix("report_"): report for report in reports}

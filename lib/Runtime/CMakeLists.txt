@@ -10,3 +10,5 @@ add_library(TegulaRuntime STATIC
   AMD/HipDriver.cpp
   NVIDIA/CudaDriver.cpp)
 target_link_libraries(TegulaRuntime PUBLIC ${CMAKE_DL_LIBS})
+# Every launch runs this code, so it is optimised fully even where the compiler is not.
+target_compile_options(TegulaRuntime PRIVATE $<$<CONFIG:Release>:-O2>)

@@ -34,11 +34,14 @@ std::optional<Grid> runtime::evaluateGrid(const LaunchPlan &plan,
 }
 
 const Function &Kernel::load(Device &device) {
+  if (const auto *entry = last.load(); entry && entry->first == &device)
+    return *entry->second;
   std::scoped_lock lock(mutex);
-  std::unique_ptr<Function> &function = functions[&device];
-  if (!function)
-    function = device.load(plan, binary);
-  return *function;
+  auto &entry = *functions.try_emplace(&device).first;
+  if (!entry.second)
+    entry.second = device.load(plan, binary);
+  last = &entry;
+  return *entry.second;
 }
 
 void Kernel::launch(Device &device, const LaunchValues &values,

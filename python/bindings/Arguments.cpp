@@ -6,6 +6,7 @@
 #include "llvm/Support/MathExtras.h"
 
 #include <bit>
+#include <map>
 
 using namespace tegula;
 using namespace tegula::python;
@@ -53,7 +54,7 @@ static py::object keep(py::handle object) {
 }
 
 int64_t python::toInteger(py::handle number) {
-  int64_t value = PyLong_AsLongLong(number.ptr());
+  int64_t value = PyLong_AsLong(number.ptr());
   if (value == -1 && PyErr_Occurred())
     throw py::error_already_set();
   return value;
@@ -84,6 +85,67 @@ static ArgumentKind getKind(py::handle object) {
   }
   last = {type, static_cast<ArgumentKind>(toInteger(kind))};
   return last.second;
+}
+
+namespace {
+
+/// A method without arguments or a property, of one class. If it is written in
+/// C it is called directly, since Python's way there takes as long as the call.
+class Accessor {
+public:
+  Accessor(py::handle type, py::handle name, bool isMethod)
+      : name(name), isMethod(isMethod) {
+    py::object found = py::getattr(type, name, py::none());
+    if (Py_IS_TYPE(found.ptr(), &PyGetSetDescr_Type) && !isMethod)
+      property = reinterpret_cast<PyGetSetDescrObject *>(found.ptr())->d_getset;
+    else if (Py_IS_TYPE(found.ptr(), &PyMethodDescr_Type) && isMethod)
+      method = reinterpret_cast<PyMethodDescrObject *>(found.ptr())->d_method;
+  }
+
+  /// Null after an error.
+  PyObject *operator()(py::handle object) const {
+    if (property)
+      return property->get(object.ptr(), property->closure);
+    if (method && method->ml_flags == METH_NOARGS)
+      return method->ml_meth(object.ptr(), nullptr);
+    return isMethod ? PyObject_CallMethodNoArgs(object.ptr(), name.ptr())
+                    : PyObject_GetAttr(object.ptr(), name.ptr());
+  }
+
+private:
+  py::handle name;
+  bool isMethod;
+  const PyGetSetDef *property = nullptr;
+  const PyMethodDef *method = nullptr;
+};
+
+struct TensorClass {
+  py::handle type;
+  Accessor address{type, "data_ptr"_interned, true};
+  Accessor device{type, "get_device"_interned, true};
+  Accessor elementType{type, "dtype"_interned, false};
+};
+
+} // namespace
+
+/// `getKind` must have seen the tensor, which keeps its class alive.
+static const TensorClass &getTensorClass(py::handle tensor) {
+  static std::map<PyObject *, TensorClass> known;
+  static const TensorClass *last = nullptr;
+  py::handle type = py::type::handle_of(tensor);
+  if (last && type.is(last->type))
+    return *last;
+  auto entry = known.find(type.ptr());
+  if (entry == known.end())
+    entry = known.emplace(type.ptr(), TensorClass{type}).first;
+  last = &entry->second;
+  return *last;
+}
+
+py::object python::findElementType(py::handle object) {
+  if (getKind(object) == ArgumentKind::Tensor)
+    return checked(getTensorClass(object).elementType(object));
+  return py::getattr(object, "dtype"_interned, py::handle());
 }
 
 /// The tuple of `head`, then of what `convert` makes of each of `elements`.
@@ -160,7 +222,8 @@ py::object ArgumentReader::readValue(py::handle argument) {
   case ArgumentKind::Tensor:
     return readTensor(argument);
   case ArgumentKind::Array:
-    return readPointer(argument, argument.attr("address"), -1);
+    addPointer(argument, argument.attr("address"), -1);
+    return argument.attr("dtype");
   case ArgumentKind::Tuple:
     return makeEntry({"tuple"_interned, py::type::handle_of(argument)},
                      argument,
@@ -187,12 +250,13 @@ py::object ArgumentReader::readNumber(py::handle number) {
   if (!PyLong_Check(number.ptr()))
     return readScalar(number, float32);
   int overflow = 0;
-  int64_t value = PyLong_AsLongLongAndOverflow(number.ptr(), &overflow);
+  int64_t value = PyLong_AsLongAndOverflow(number.ptr(), &overflow);
   if (value == 1 && slot->specializes)
     return py::int_(1);
   if (overflow)
     return readScalar(number, overflow > 0 ? uint64 : int64);
-  return readScalar(number, llvm::isInt<32>(value) ? int32 : int64);
+  values.arguments.push_back(value);
+  return keep((llvm::isInt<32>(value) ? int32 : int64).entry);
 }
 
 static int64_t getFloatBits(double value, const ScalarType &type) {
@@ -233,31 +297,26 @@ py::object ArgumentReader::readScalar(py::handle number,
 }
 
 py::object ArgumentReader::readTensor(py::handle tensor) {
-  // Looking a method up takes as long as calling it.
-  struct Methods {
-    py::object type, getAddress, getDevice;
-  };
-  static Methods &last = *new Methods;
-  py::handle type = py::type::handle_of(tensor);
-  if (!type.is(last.type))
-    last = {keep(type), getAttribute(type, "data_ptr"_interned),
-            getAttribute(type, "get_device"_interned)};
-  auto [_, getAddress, getDevice] = last;
-  auto call = [&](py::handle method) {
-    return checked(PyObject_CallOneArg(method.ptr(), tensor.ptr()));
-  };
-  return readPointer(tensor, call(getAddress),
-                     static_cast<int>(toInteger(call(getDevice))));
+  const TensorClass &accessors = getTensorClass(tensor);
+  auto address = py::reinterpret_steal<py::object>(accessors.address(tensor));
+  if (!address)
+    fail(PyExc_TypeError,
+         "has no plain memory: " +
+             std::string(py::str(py::error_already_set().value())) +
+             "\nhelp: pass a dense tensor, or a sparse one's values and "
+             "indices");
+  addPointer(tensor, address,
+             static_cast<int>(toInteger(checked(accessors.device(tensor)))));
+  return checked(accessors.elementType(tensor));
 }
 
-py::object ArgumentReader::readPointer(py::handle array, py::handle address,
-                                       int arrayDevice) {
+void ArgumentReader::addPointer(py::handle array, py::handle address,
+                                int arrayDevice) {
   devicesDiffer |= !pointers.empty() && arrayDevice != device;
   device = arrayDevice;
   pointers.push_back(
       {static_cast<unsigned>(values.arguments.size()), slot, keep(array)});
   values.arguments.push_back(toInteger(address));
-  return getAttribute(array, "dtype"_interned);
 }
 
 py::object ArgumentReader::readDescriptor(py::handle descriptor) {

@@ -84,8 +84,10 @@ public:
     py::object array;
   };
 
-  explicit ArgumentReader(size_t numSlots) {
-    values.arguments.reserve(numSlots);
+  /// Reuses the memory of an earlier launch's values.
+  explicit ArgumentReader(LaunchValues spare) : values(std::move(spare)) {
+    values.arguments.clear();
+    values.storages.clear();
   }
 
   /// Appends the argument's run-time values, and returns its entry.
@@ -102,7 +104,7 @@ private:
   py::object readNumber(py::handle number);
   py::object readScalar(py::handle number, const ScalarType &type);
   py::object readTensor(py::handle tensor);
-  py::object readPointer(py::handle array, py::handle address, int device);
+  void addPointer(py::handle array, py::handle address, int device);
   py::object readDescriptor(py::handle descriptor);
   [[noreturn]] void fail(PyObject *errorClass,
                          const std::string &problem) const;
@@ -118,10 +120,42 @@ Storage readStorage(py::handle tensor);
 /// Takes anything with an `__index__`.
 int64_t toInteger(py::handle number);
 
+/// Reads attributes from an object's own dictionary where they are in it, which
+/// takes half as long as asking the object.
+class Attributes {
+public:
+  explicit Attributes(py::handle object)
+      : object(object),
+        own(checked(PyObject_GenericGetDict(object.ptr(), nullptr))) {}
+
+  py::object operator[](py::handle name) const {
+    PyObject *value = PyDict_GetItemWithError(own.ptr(), name.ptr());
+    return checked(value ? Py_NewRef(value)
+                         : PyObject_GetAttr(object.ptr(), name.ptr()));
+  }
+
+private:
+  py::handle object;
+  py::object own;
+};
+
+/// The `dtype` of an array. For anything else it is null.
+py::object findElementType(py::handle object);
+
+/// The arguments of a launch. The last of `values` are those of `names`.
+struct Call {
+  size_t getNumPositional() const { return values.size() - names.size(); }
+
+  py::handle grid;
+  llvm::ArrayRef<PyObject *> values, names;
+};
+
+/// Launches through a `Dispatcher`.
+py::object dispatch(py::handle dispatcher, const Call &call);
+
 /// A Python function of a grid and any arguments, which calls `Launch` with
-/// `self`, the grid, the positional arguments and the keywords' names. The
-/// keywords' values follow the positional ones in memory. It is a plain
-/// vectorcall, since pybind11's own would take longer than the launch.
+/// `self` and those. It is a plain vectorcall, since pybind11's own would take
+/// longer than the launch.
 template <auto Launch>
 py::object bindLaunch(py::handle self) {
   auto call = [](PyObject *self, PyObject *const *arguments, Py_ssize_t count,
@@ -129,8 +163,12 @@ py::object bindLaunch(py::handle self) {
     try {
       if (count == 0)
         throw py::type_error("a launch needs a grid");
-      return Launch(self, arguments[0], {arguments + 1, arguments + count},
-                    keywords)
+      llvm::ArrayRef<PyObject *> names;
+      if (keywords)
+        names = {PySequence_Fast_ITEMS(keywords), size_t(Py_SIZE(keywords))};
+      return Launch(self, {arguments[0],
+                           {arguments + 1, count - 1 + names.size()},
+                           names})
           .release()
           .ptr();
     } catch (py::error_already_set &error) {

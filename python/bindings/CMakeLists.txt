@@ -10,6 +10,7 @@ Python_add_library(TegulaPython MODULE WITH_SOABI
   Tuning.cpp)
 target_include_directories(TegulaPython SYSTEM PRIVATE ${PYBIND11_INCLUDE_DIR})
 target_precompile_headers(TegulaPython PRIVATE <pybind11/pybind11.h> <pybind11/stl.h>)
+target_compile_options(TegulaPython PRIVATE $<$<CONFIG:Release>:-O2>)
 target_link_libraries(TegulaPython PRIVATE TegulaCodegen TegulaSimulator)
 # Our LLVM stays hidden from any other in the process. The disk cache keys on the build id.
 target_link_options(TegulaPython PRIVATE -Wl,--exclude-libs=ALL -Wl,--build-id)

@@ -8,7 +8,6 @@
 #include "llvm/ADT/DenseMap.h"
 #include "llvm/ADT/STLExtras.h"
 
-#include <span>
 #include <unistd.h>
 
 using namespace tegula;
@@ -18,10 +17,10 @@ using namespace tegula::python;
 template <typename T>
 static T &unwrap(py::handle object) {
   static const auto *type = py::detail::get_type_info(typeid(T));
-  py::detail::type_caster_generic caster(type);
-  if (!caster.load(object, /*convert=*/false))
-    throw py::cast_error();
-  return *static_cast<T *>(caster.value);
+  auto *instance = reinterpret_cast<py::detail::instance *>(object.ptr());
+  if (Py_IS_TYPE(object.ptr(), type->type) && instance->simple_value_holder[0])
+    return *static_cast<T *>(instance->simple_value_holder[0]);
+  return object.cast<T &>();
 }
 
 /// Whether each (dictionary or cell, name, value) still holds that value.
@@ -45,9 +44,10 @@ selectVariant(const py::list &kernels, const LaunchValues &values,
               llvm::function_ref<void(const Variant &)> prepare) {
   std::pair<py::object, Variant *> fallback = {py::none(), nullptr};
   // Python runs in `prepare`, so another thread may add to the list.
-  for (size_t i = 0; i < kernels.size(); ++i) {
-    py::object kernel = kernels[i];
-    auto &variant = unwrap<Variant>(kernel.attr("_variant"_interned));
+  for (size_t i = 0; i < size_t(PyList_GET_SIZE(kernels.ptr())); ++i) {
+    auto kernel =
+        py::reinterpret_borrow<py::object>(PyList_GET_ITEM(kernels.ptr(), i));
+    auto &variant = unwrap<Variant>(Attributes(kernel)["_variant"_interned]);
     prepare(variant);
     runtime::Fit fit = variant.check(values);
     if (fit == runtime::Fit::Best)
@@ -64,13 +64,14 @@ selectVariant(const py::list &kernels, const LaunchValues &values,
 static py::object readEnvironment() {
   static std::vector<char *> seen;
   static py::handle text;
-  char **end = environ;
-  while (*end)
-    ++end;
-  if (!text || !std::ranges::equal(seen, std::span(environ, end))) {
-    seen.assign(environ, end);
+  // The null at the end of `seen` matches only that of `environ`.
+  auto isSame = [next = environ](char *old) mutable { return old == *next++; };
+  if (!text || !std::all_of(seen.begin(), seen.end(), isSame)) {
+    seen.assign(environ, environ + 1);
+    while (seen.back())
+      seen.push_back(environ[seen.size()]);
     std::string variables;
-    for (std::string_view variable : seen)
+    for (std::string_view variable : llvm::drop_end(seen))
       if (variable.starts_with("TEGULA_") || variable.starts_with("TRITON_"))
         variables.append(variable).push_back('\0');
     std::exchange(text, py::bytes(variables).release()).dec_ref();
@@ -95,43 +96,45 @@ public:
     for (py::handle item : parameters) {
       auto [name, isConstexpr, specializes, type, fallback] =
           item.cast<std::tuple<py::str, bool, bool, std::string, py::tuple>>();
-      addSlot(name, {name, isConstexpr, specializes, findScalarType(type)},
-              fallback);
+      addSlot(name, {name, isConstexpr, specializes, findScalarType(type)});
+      defaults.append(fallback);
     }
     numParameters = slots.size();
     for (py::handle name : options)
-      addSlot(name, {name.cast<std::string>()}, py::make_tuple(py::none()));
+      addSlot(name, {name.cast<std::string>()});
     for (const char *name : {"_stream", "_warmup"})
-      addSlot(py::str(name), {name}, py::make_tuple(py::none()));
+      addSlot(py::str(name), {name});
   }
 
-  py::object launch(py::handle grid, llvm::ArrayRef<PyObject *> positional,
-                    py::handle keywords) {
-    Arguments arguments = bind(positional, keywords);
+  py::object launch(const Call &call) {
+    Arguments arguments = bind(call);
     const py::handle *controls = arguments.end() - NumControls;
 
     // The key: an entry for each parameter, the position and the entry of each
     // option that was given, the environment and the arrays' GPU.
-    ArgumentReader reader(numParameters);
+    ArgumentReader reader(std::move(spareValues));
     Entries entries;
-    for (size_t i = 0; i < slots.size() - NumControls; ++i) {
-      if (i >= numParameters && arguments[i].is_none())
-        continue;
-      if (i >= numParameters)
-        entries.push_back(py::int_(i));
+    for (size_t i = 0; i < numParameters; ++i)
       entries.push_back(reader.read(arguments[i], slots[i]));
-    }
+    for (size_t i = numParameters, end = slots.size() - NumControls; i < end;
+         ++i)
+      if (!arguments[i].is_none()) {
+        entries.push_back(py::int_(i));
+        entries.push_back(reader.read(arguments[i], slots[i]));
+      }
     std::optional<int> device = reader.getCommonDevice();
     entries.push_back(readEnvironment());
     entries.push_back(py::int_(device.value_or(-1)));
     reader.values.storages.resize(reader.values.arguments.size());
-    reader.values.grid = readGrid(grid, arguments);
+    reader.values.grid = readGrid(call.grid, arguments);
 
     if (device && controls[Warmup].is_none())
       if (py::object family = findWarm(entries))
         if (py::object compiled =
-                launchWarm(family, reader, *device, controls[Stream]))
+                launchWarm(family, reader, *device, controls[Stream])) {
+          spareValues = std::move(reader.values);
           return compiled;
+        }
 
     lastKey.clear();
     py::list pointers;
@@ -157,13 +160,11 @@ public:
   py::dict warm;
 
 private:
-  /// `fallback` holds the default, if there is one.
-  void addSlot(py::handle name, Slot slot, const py::tuple &fallback) {
+  void addSlot(py::handle name, Slot slot) {
     py::object interned = intern(name);
     slotsByName[interned.ptr()].push_back(slots.size());
     slots.push_back(std::move(slot));
     names.append(interned);
-    defaults.append(fallback);
   }
 
   [[noreturn]] void fail(PyObject *errorClass,
@@ -172,9 +173,8 @@ private:
     throw py::error_already_set();
   }
 
-  /// The values of the keywords follow `positional` in memory.
-  Arguments bind(llvm::ArrayRef<PyObject *> positional,
-                 py::handle keywords) const {
+  Arguments bind(const Call &call) const {
+    llvm::ArrayRef positional = call.values.drop_back(call.names.size());
     if (positional.size() > numParameters)
       fail(PyExc_TypeError, "takes " + std::to_string(numParameters) +
                                 " arguments, got " +
@@ -182,20 +182,23 @@ private:
     Arguments arguments(positional.begin(), positional.end());
     arguments.resize(slots.size());
 
-    Py_ssize_t numKeywords = keywords ? PyTuple_GET_SIZE(keywords.ptr()) : 0;
-    for (Py_ssize_t i = 0; i < numKeywords; ++i) {
-      py::handle name = PyTuple_GET_ITEM(keywords.ptr(), i);
-      auto indices = slotsByName.find(intern(name).ptr());
+    for (size_t i = 0; i < call.names.size(); ++i) {
+      py::handle name = call.names[i];
+      auto indices = slotsByName.find(name.ptr());
+      if (indices == slotsByName.end())
+        indices = slotsByName.find(intern(name).ptr());
       if (indices == slotsByName.end())
         fail(PyExc_KeyError, "has no parameter or launch option `" +
                                  name.cast<std::string>() + "`");
       // An option that is also a parameter serves as both.
       for (size_t index : indices->second)
-        if (std::exchange(arguments[index], positional.end()[i]))
+        if (std::exchange(arguments[index], call.values[positional.size() + i]))
           fail(PyExc_TypeError, "got `" + name.cast<std::string>() + "` twice");
     }
 
-    for (size_t i = 0; i < slots.size(); ++i) {
+    for (py::handle &option : llvm::drop_begin(arguments, numParameters))
+      option = option ? option : Py_None;
+    for (size_t i = 0; i < numParameters; ++i) {
       if (arguments[i])
         continue;
       PyObject *fallback = PyList_GET_ITEM(defaults.ptr(), i);
@@ -212,7 +215,9 @@ private:
     if (PyCallable_Check(grid.ptr())) {
       py::dict byName;
       for (size_t i = 0; i < numParameters; ++i)
-        byName[names[i]] = arguments[i];
+        if (PyDict_SetItem(byName.ptr(), PyList_GET_ITEM(names.ptr(), i),
+                           arguments[i].ptr()))
+          throw py::error_already_set();
       extents = checked(PyObject_CallOneArg(grid.ptr(), byName.ptr()));
     }
     try {
@@ -282,18 +287,18 @@ private:
   size_t numParameters = 0;
   std::vector<Slot> slots;
   py::list names;
+  /// For each parameter, a tuple that holds its default if it has one.
   py::list defaults;
   llvm::DenseMap<PyObject *, llvm::SmallVector<size_t, 2>> slotsByName;
+  LaunchValues spareValues;
   Entries lastKey;
   py::object lastFamily;
 };
 
 } // namespace
 
-static py::object launch(py::handle dispatcher, py::handle grid,
-                         llvm::ArrayRef<PyObject *> positional,
-                         py::handle keywords) {
-  return unwrap<Dispatcher>(dispatcher).launch(grid, positional, keywords);
+py::object python::dispatch(py::handle dispatcher, const Call &call) {
+  return unwrap<Dispatcher>(dispatcher).launch(call);
 }
 
 static void enableCollection(PyHeapTypeObject *heapType) {
@@ -312,7 +317,7 @@ void python::bindDispatcher(py::module_ &module) {
                          py::custom_type_setup(enableCollection))
       .def(py::init<std::string, py::iterable, py::iterable, py::object>())
       .def_readonly("warm", &Dispatcher::warm)
-      .def_property_readonly("launch", bindLaunch<launch>);
+      .def_property_readonly("launch", bindLaunch<dispatch>);
 
   module.def("are_unchanged", areUnchanged);
   module.def("select_variant", [](const py::list &kernels,

@@ -6,6 +6,7 @@
 #include "tegula/Runtime/Conditions.h"
 #include "tegula/Runtime/Driver.h"
 
+#include <atomic>
 #include <mutex>
 #include <unordered_map>
 
@@ -40,6 +41,8 @@ private:
   std::string binary;
   std::mutex mutex;
   std::unordered_map<const Device *, std::unique_ptr<Function>> functions;
+  /// The entry that was last asked for, which needs no lock.
+  std::atomic<const decltype(functions)::value_type *> last = nullptr;
 };
 
 } // namespace tegula::runtime

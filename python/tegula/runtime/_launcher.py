@@ -53,8 +53,8 @@ class Launcher:
         self._names = {slot.name for slot in slots}
         self._emit = emit
         self._families: dict[Any, Family] = {}
-        self._dispatcher = _native.Dispatcher(name, slots, OPTIONS, self._launch_slowly)
-        self.launch: Callable[..., CompiledKernel] = self._dispatcher.launch
+        self.dispatcher = _native.Dispatcher(name, slots, OPTIONS, self._launch_slowly)
+        self.launch: Callable[..., CompiledKernel] = self.dispatcher.launch
 
     def _launch_again(
         self, grid: Any, args: Sequence[Any], options: Mapping[str, Any], stream: int | None
@@ -87,7 +87,7 @@ class Launcher:
 
         if isinstance(site, _sites.Gpu) and site.device.properties.ordinal == ordinal:
             get_stream = sys.modules["torch"]._C._cuda_getCurrentRawStream
-            self._dispatcher.warm[key] = (family.globals, family.kernels, site.device, get_stream)
+            self.dispatcher.warm[key] = (family.globals, family.kernels, site.device, get_stream)
         return kernel
 
     def _add_variant(self, family: Family, values: _native.LaunchValues) -> CompiledKernel:

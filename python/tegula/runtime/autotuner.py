@@ -11,7 +11,7 @@ from typing import Any
 
 from tegula import _native, testing
 from tegula.runtime import _tuning
-from tegula.runtime.kernel import KernelInterface
+from tegula.runtime.kernel import JITFunction, KernelInterface
 
 _Hook = Callable[..., Any]
 
@@ -175,7 +175,16 @@ class Autotuner(KernelInterface[Any]):
         return testing.do_bench(call, warmup=self.num_warmups or 25, rep=rep, quantiles=quantiles)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {k: v for k, v in vars(self).items() if k not in ("_call", "_launch_directly")}
+        return {
+            k: v
+            for k, v in vars(self).items()
+            if k not in ("_call", "_launch_directly", "_plain_kernel")
+        }
+
+    @functools.cached_property
+    def _plain_kernel(self) -> Any:
+        """While `fn` is this, a launch goes straight to its dispatcher."""
+        return self.fn if type(self.fn) is JITFunction else None
 
     @functools.cached_property
     def _call(self) -> _Call:

@@ -348,3 +348,8 @@ def test_a_numpy_integer_is_a_constant_like_any_other(device):
         out = torch.full((4,), -1, dtype=torch.int32, device=device)
         count[(1,)](out, np.int64(length))
         assert out.tolist() == [*range(length), *[-1] * (4 - length)]
+
+
+def test_a_sparse_tensor_is_refused_by_name():
+    with pytest.raises(TypeError, match=r"argument `out` has no plain memory: .*\nhelp: .*dense"):
+        put[(1,)](torch.eye(2).to_sparse(), 1.0)
