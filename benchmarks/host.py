@@ -181,7 +181,10 @@ def report_memory():
 
 def report_scaling():
     for figure, unit in (("time", "s"), ("memory", "MB")):
-        short, long = (in_new_process(probe_length, steps, figure)[0] for steps in ("10", "100"))
+        short, long = (
+            min(in_new_process(probe_length, steps, figure)[0] for _ in range(5))
+            for steps in ("10", "100")
+        )
         print(f"ten times the kernel: {short:.2f} to {long:.2f} {unit}, {long / short:.1f}x")
 
 

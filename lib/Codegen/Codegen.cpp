@@ -87,6 +87,10 @@ void codegen::initializeLLVM() {
     for (StringRef option :
          {"nvptx-short-ptr", "disable-nvptx-load-store-vectorizer"})
       cl::getRegisteredOptions().lookup(option)->addOccurrence(0, "", "true");
+    // So does straight-line strength reduction, which finds nothing to reduce.
+    cl::getRegisteredOptions()
+        .lookup("opt-disable")
+        ->addOccurrence(0, "", "slsr");
     install_fatal_error_handler(
         [](void *, const char *reason, bool) { throw FatalError(reason); });
   });
