@@ -100,10 +100,12 @@ sanitize: $(SANITIZED)/build.ninja
 FUZZ = mkdir -p $(SANITIZED)/$(1) && $(SANITIZED)/bin/$(1) -max_total_time=$(DURATION) \
   -artifact_prefix=$(SANITIZED)/ $(SANITIZED)/$(1) $(2)
 
-fuzz: $(SANITIZED)/build.ninja
+fuzz: build $(SANITIZED)/build.ninja
 	ninja -C $(SANITIZED) -j $(JOBS) PlanFuzzer IRFuzzer
 	$(call FUZZ,PlanFuzzer,test/fuzz/plans)
 	$(call FUZZ,IRFuzzer,test/lit)
+	$(PIP) atheris
+	$(BIN)/python test/fuzz/python_parsers.py -max_total_time=$(DURATION) -artifact_prefix=$(SANITIZED)/
 
 wheel:
 	third_party/install-debian.sh build

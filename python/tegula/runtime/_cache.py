@@ -75,13 +75,15 @@ def decode(key: str, data: bytes) -> Entry | None:
     start = len(_FORMAT) + _DIGEST_BYTES
     if data[:start] != _FORMAT + _checksum(key, memoryview(data)[start:]):
         return None
-    offset = data.index(b"\n", start) + 1
-    facts, sizes = json.loads(data[start:offset])
-    blobs = {}
-    for name, size in sizes.items():
-        blobs[name] = data[offset : offset + size]
-        offset += size
-    return Entry(facts, blobs)
+    with contextlib.suppress(ValueError, TypeError, AttributeError, RecursionError):
+        offset = data.index(b"\n", start) + 1
+        facts, sizes = json.loads(data[start:offset])
+        blobs = {}
+        for name, size in sizes.items():
+            blobs[name] = data[offset : offset + size]
+            offset += size
+        return Entry(facts, blobs)
+    return None
 
 
 def _list(path: str) -> list[str]:
