@@ -6,6 +6,7 @@
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/Path.h"
 #include "llvm/Support/Program.h"
 #include "llvm/Support/Regex.h"
 
@@ -32,15 +33,19 @@ static std::string readFile(const std::string &path) {
 Expected<Binary> tegula::codegen::runTool(ArrayRef<StringRef> command,
                                           StringRef inputName,
                                           StringRef contents) {
-  SmallString<128> folder;
-  if (std::error_code code = sys::fs::createUniqueDirectory("tegula", folder))
+  // LLVM's own function would replace each `%` in the path.
+  SmallString<128> parent;
+  sys::path::system_temp_directory(/*ErasedOnReboot=*/true, parent);
+  std::string folder = (parent + "/tegula-XXXXXX").str();
+  if (!mkdtemp(folder.data()))
     return createStringError("there is no temporary folder for " + command[0] +
-                             ": " + code.message() + "\nhelp: set TMPDIR");
+                             ": " + errnoAsErrorCode().message() +
+                             "\nhelp: set TMPDIR");
   scope_exit removeFolder(
       [&] { std::ignore = sys::fs::remove_directories(folder); });
-  std::string input = (folder + "/" + inputName).str();
-  std::string output = (folder + "/binary").str();
-  std::string log = (folder + "/log").str();
+  std::string input = folder + "/" + inputName.str();
+  std::string output = folder + "/binary";
+  std::string log = folder + "/log";
   if (Error error = writeFile(input, contents))
     return error;
 

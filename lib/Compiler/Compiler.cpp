@@ -1,5 +1,7 @@
 #include "tegula/Compiler/Compiler.h"
 
+#include "Limits.h"
+
 #include "tegula/Analysis/Remarks.h"
 #include "tegula/Lowering/Lowering.h"
 #include "tegula/Transforms/Passes.h"
@@ -119,8 +121,14 @@ lowerModule(OwningOpRef<ModuleOp> &module, const CompileOptions &options,
   if (!kernel)
     return nullptr;
   applyOptions(*module, options);
-  if (failed(Settings::read(kernel)) || failed(checkLayouts(kernel, false)))
+  FailureOr<Settings> settings = Settings::read(kernel);
+  if (failed(settings) || failed(checkLayouts(kernel, false)))
     return nullptr;
+  if (failed(checkCodeSize(kernel, *settings))) {
+    result.diagnostics.back().help =
+        "use smaller tiles, more warps, or a loop that is not unrolled";
+    return nullptr;
+  }
 
   blame = Kind::InternalError;
   module = fitToChip(*module, options, result);
@@ -171,6 +179,8 @@ LoweredKernel tegula::lowerKernel(std::string_view tileIR,
           {at.getFilename().str(), at.getStartLine(), at.getStartColumn()});
   });
 
+  if (failed(checkNesting(tileIR, context)))
+    return result;
   OwningOpRef<ModuleOp> source = parseSourceString<ModuleOp>(tileIR, &context);
   if (!source)
     return result;

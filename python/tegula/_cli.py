@@ -31,6 +31,20 @@ def _explain(options: argparse.Namespace) -> int:
     return command.run(options)
 
 
+def _blame_source(file: str, error: Exception) -> Exception:
+    """What went wrong in a user's module, without the frames that imported it."""
+    import traceback
+
+    frames = traceback.extract_tb(error.__traceback__)[:0:-1]
+    stack = [(x.filename, x.lineno, 1) for x in frames if not x.filename.startswith("<frozen")]
+    message = str(error)
+    if isinstance(error, SyntaxError) and error.lineno:
+        stack.insert(0, (error.filename or file, error.lineno, error.offset or 1))
+        message = error.msg
+    help = f"{file} is imported, so it must run as Python"
+    return tegula.CompilationError(f"{type(error).__name__}: {message}", help, stack)
+
+
 def _find_kernel(source: str) -> Any:
     if source.endswith((".mlir", ".tile")):
         return source
@@ -41,7 +55,12 @@ def _find_kernel(source: str) -> Any:
     tegula.install_as_triton()
     sys.path.insert(0, os.path.dirname(os.path.abspath(file)))
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
+    try:
+        spec.loader.exec_module(module)
+    except (tegula.TegulaError, OSError):
+        raise
+    except Exception as error:
+        raise _blame_source(file, error) from None
 
     def unwrap(value: Any) -> Any:
         while isinstance(value, (tegula.runtime.Autotuner, tegula.runtime.Heuristics)):

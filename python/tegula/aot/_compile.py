@@ -57,7 +57,7 @@ def compile(
             raise ValueError(f"there is no stage {emit!r}; choose from {', '.join(stages)}")
     if unknown := options.keys() - _OPTIONS:
         raise TypeError(f"there is no option {', '.join(sorted(unknown))} ahead of time")
-    arguments = _interface.parse_signature(signature, source.parameters)
+    arguments = _interface.parse_signature(signature, source.parameters, source.signature_help)
     interface = _interface.write_plan(name, arguments, _interface.parse_grid(grid, arguments))
     source.check(arguments)
 
@@ -74,6 +74,8 @@ def compile(
 
 
 class _PythonSource:
+    signature_help = ""
+
     def __init__(self, kernel: KernelFunction) -> None:
         self._kernel = kernel
         self.name, self.parameters = kernel.__name__, kernel.arg_names
@@ -94,10 +96,11 @@ class _PythonSource:
 
 
 class _IRSource:
-    """Only the kernel's heading is read here. The compiler checks the rest."""
+    signature_help = "tile IR has no constexprs or other constants left, so leave them out"
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self._text = Path(path).read_bytes().decode("utf-8-sig", errors="replace")
+        _compiler.check_tile_ir(self._text, os.fspath(path))
         code = re.sub(r'"(?:[^"\\\n]|\\.)*"|//.*', "", self._text)
         heading = re.search(r"func\.func\s+@(\w+)\s*\(((?:[^{}]|\{[^{}]*=[^{}%]*\})*)", code)
         if not heading:

@@ -7,6 +7,8 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from tegula import _native
+from tegula.errors import LaunchError
 from tegula.language import _types
 from tegula.language._constexpr import constexpr
 from tegula.runtime import _signature
@@ -28,13 +30,13 @@ class Argument(NamedTuple):
     multiple_of: int = 1
 
 
-def parse_signature(signature: str, names: Sequence[str]) -> list[Argument]:
+def parse_signature(signature: str, names: Sequence[str], help: str = "") -> list[Argument]:
     """Read, say, `*fp32:16, i32, 1024`: a type with an optional hint, or a constant, for each."""
     items = [item.strip() for item in signature.split(",")] if signature.strip() else []
     if len(items) != len(names):
         raise ValueError(
             f"the signature has {len(items)} entries, but the kernel has {len(names)} parameters: "
-            f"{', '.join(names)}"
+            f"{', '.join(names)}\nhelp: {help or 'give a type or a constant for each'}"
         )
     return list(map(_parse_argument, names, items))
 
@@ -120,4 +122,9 @@ def write_plan(name: str, arguments: Sequence[Argument], grid: Sequence[str]) ->
         lines.append(f"parameter {kind}; {max(declared.itemsize, 1)}; {argument.name}")
         if argument.multiple_of > 1:
             lines.append(f"guard arg{position} % {argument.multiple_of} == 0")
-    return "\n".join([*lines, f"grid {'; '.join(grid)}", "block 1; 0; 1", ""])
+    plan = "\n".join([*lines, f"grid {'; '.join(grid)}", "block 1; 0; 1", ""])
+    try:
+        _native.Bundle(plan)
+    except LaunchError:
+        raise ValueError("the grid is too large or too deeply nested for the runtime") from None
+    return plan

@@ -98,6 +98,19 @@ def check_target(target: str) -> str:
     return target
 
 
+def check_tile_ir(text: str, path: str) -> None:
+    """Refuse a file that is not a valid kernel for any target."""
+    stages, diagnostics = _native.compile(text, _native.CompileOptions(), [], 0)
+    for each in diagnostics:
+        if each["kind"] == "error" and not stages["block"]:
+            raise CompilationError(
+                each["message"],
+                each["help"]
+                or f"{path} is not valid tile IR; if it was cut short or damaged, emit it again",
+                [(path if file in ("", "-") else file, *at) for file, *at in each["stack"]],
+            )
+
+
 def build(request: Request, sample: _native.LaunchValues | None) -> Build:
     """The variant that best suits `sample`. Without one, that which assumes only the types."""
     assembler = _toolchain.get_assembler(request.target) if request.chip else None

@@ -126,6 +126,15 @@ def test_a_folder_that_cannot_be_written_costs_only_time(folder, compiles):
     assert (run(), run(), len(compiles)) == (2, 2, 2)
 
 
+def test_a_full_disk_costs_only_time(tmp_path, folder):
+    script = tmp_path / "worker.py"
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))"
+    script.write_text(limit + WORKER)
+    environment = os.environ | {"TEGULA_VERIFY": "0"}  # The assembler needs files.
+    subprocess.run([sys.executable, "-B", script], env=environment, check=True, capture_output=True)
+    assert folder.is_dir() and not _cache.list_files()
+
+
 def test_the_size_is_capped_and_other_files_are_spared(folder, monkeypatch):
     monkeypatch.setenv("TEGULA_CACHE_MEGABYTES", "1")
     folder.mkdir()

@@ -1,6 +1,7 @@
 import contextlib
 import json
 import os
+import re
 import subprocess
 import sys
 import warnings
@@ -9,7 +10,7 @@ from random import Random
 
 import pytest
 
-from tegula import _native, aot
+from tegula import CompilationError, _native, aot
 from tegula.aot import _c_source, _interface
 
 KERNELS = """
@@ -105,6 +106,61 @@ def test_tile_ir_compiles_as_its_source_does(tegula, tmp_path):
     tegula(*from_ir, "*fp32,*fp32,*fp32,u32")
     assert (tmp_path / "add.sm_80.ptx").read_text() == (tmp_path / "direct.sm_80.ptx").read_text()
     assert "`y` is *fp32 in the IR" in tegula(*from_ir, "*fp32,*fp16,*fp32,i32", status=1)
+    assert "leave them out" in tegula(*from_ir, "*fp32,*fp32,*fp32,i32,1024", status=1)
+
+
+def test_tile_ir_that_is_cut_short_is_refused_as_such(tegula, tmp_path):
+    tegula("compile", *ADD, "--emit", "tile", "-t", "sm_80")
+    whole, cut = (tmp_path / "add.sm_80.tile").read_text().rstrip(), tmp_path / "cut.tile"
+    options = {"grid": "1", "targets": ["sm_80"], "output": tmp_path / "out"}
+    for length in range(0, whole.rindex("}"), 7):
+        cut.write_text(whole[:length])
+        with pytest.raises(CompilationError, match=r"cut\.tile is not valid tile IR"):
+            aot.compile(cut, signature="*fp32,*fp32,*fp32,i32", **options)
+    cut.write_text(whole[: whole.index("%out")])
+    assert "cut.tile:" in tegula("compile", "cut.tile", "-s", "*fp32", "-g", "1", status=1)
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("scf.if %c {" * 20000 + "}" * 20000, "nest more than 512 deep"),
+        ("%0 = arith.constant {a = " + "[" * 10**5 + "]" * 10**5 + "} 0", "nest more than"),
+        ("%0 = arith.constant 0 : " + "tuple<() -> " * 10**5, "nest more than"),
+        ("%0 = tile.iota : tensor<1073741824xi32>", "each thread would compute more than"),
+    ],
+    ids=["regions", "attributes", "types", "tiles"],
+)
+def test_tile_ir_past_a_limit_is_refused(tegula, tmp_path, body, message):
+    (tmp_path / "k.tile").write_text(f"func.func @k(%c: i1) {{\n{body}\nreturn\n}}")
+    assert message in tegula("compile", "k.tile", "-s", "i1", "-g", "1", status=1)[:200]
+
+
+def test_names_stay_text_in_c_and_in_commands(tegula, tmp_path):
+    odd = tmp_path / 'a "b" $(touch made) `touch made`; -o %s\\'
+    odd.mkdir()
+    (odd / "k.py").write_text(re.sub(r"\bx\b", "größe", KERNELS).replace("out", "register"))
+    # ld.lld itself cannot write into a folder whose name has a `%`.
+    (milder := tmp_path / odd.name.replace("%", "")).mkdir()
+    for target, scratch in ("sm_80", odd), ("gfx942", milder):
+        tegula("compile", f"{odd}/k.py:add", *ADD[1:], "-t", target, "-o", odd, TMPDIR=str(scratch))
+    include = Path(__file__).parents[3] / "include"
+    subprocess.run(["cc", "-fsyntax-only", "-Werror", "-I", include, odd / "add.c"], check=True)
+    assert not list(tmp_path.rglob("made"))
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("def f(:", "broken.py:2:7: error: SyntaxError: invalid syntax"),
+        ("import absent", "broken.py:2:1: error: ModuleNotFoundError: No module named 'absent'"),
+        ("\0", "null bytes"),
+    ],
+)
+def test_a_file_that_python_cannot_run_is_blamed(tegula, tmp_path, line, message):
+    (tmp_path / "broken.py").write_text(f"import triton\n{line}\n")
+    output = tegula("compile", "broken.py:add", *ADD[1:], status=1)
+    assert message in output and "_cli.py" not in output
 
 
 @pytest.mark.parametrize(
@@ -117,6 +173,7 @@ def test_tile_ir_compiles_as_its_source_does(tegula, tmp_path):
         ([*ADD, "-s", "*fp32,*fp32,*fp32,i32,i32"], "`BLOCK` is a tl.constexpr"),
         ([*ADD, "-s", "*fp32,*fp32,*fp32,i32,0"], "kernels.py:7:"),
         ([*ADD, "-g", "x + 1"], "the grid cannot use `x`"),
+        ([*ADD, "-g", "7" * 30], "too large or too deeply nested"),
         ([*ADD, "-g", "1,1,1,1"], "one to three expressions"),
         ([*ADD, "--name", "a();b"], "cannot name a C function"),
         ([*ADD, "--extern-lib", "mine=nowhere.bc"], "`mine` cannot be read from nowhere.bc"),

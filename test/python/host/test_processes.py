@@ -1,5 +1,6 @@
 """Threads, forks and Ctrl-C."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -89,6 +90,43 @@ except KeyboardInterrupt:
         assert process.communicate(timeout=120)[0] == "interrupted\n"
     finally:
         process.kill()
+
+
+def test_ctrl_c_stops_a_compile_and_leaves_the_kernel_usable(tmp_path):
+    text = """
+import signal
+os.environ["TEGULA_VERIFY"] = "0"
+
+@tegula.jit
+def chain(out):
+    x = tl.load(out + tl.arange(0, 256))
+    for _ in tl.static_range(30):
+        x = tl.flip(x, 0) + 1
+    tl.store(out + tl.arange(0, 256), x)
+
+# Ever later, so that the signal meets each stage, until a launch gets through.
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+interrupts, out = 0, None
+while out is None:
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.002 * 1.5**interrupts)
+        chain[(1,)](attempt := np.zeros(256, np.int32))
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        out = attempt
+    except KeyboardInterrupt:
+        interrupts += 1
+print(interrupts > 0, set(out.tolist()))
+"""
+    assert start(tmp_path, text).communicate()[0] == "True {30}\n"
+
+
+def test_the_ranks_of_torchrun_share_a_cache(tmp_path):
+    script, cache = tmp_path / "script.py", tmp_path / "cache"
+    script.write_text(PRELUDE + "for value in range(5): check(value)")
+    command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=8", "--standalone"]
+    environment = os.environ | {"TEGULA_CACHE_DIR": str(cache), "TEGULA_VERIFY": "0"}
+    subprocess.run([*command, "--local-addr=127.0.0.1", script], env=environment, check=True)
+    assert sum(path.is_file() for path in cache.rglob("*")) == 5
 
 
 def test_importing_loads_nothing_heavy():

@@ -185,6 +185,21 @@ def test_limits_on_nesting(refusal):
     assert "nests more than 64 deep" in str(refusal(exits))
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "j = tl.arange(0, 2**20)\ntl.store(p + j, tl.sort(tl.load(p + j)))",
+        "y = tl.zeros((1024, 1024), tl.float32) + n\n"
+        "tl.store(p, tl.sum(tl.dot(y, y, input_precision='ieee')))",
+    ],
+)
+@pytest.mark.usefixtures("nvidia")
+def test_the_limit_on_a_threads_code(refusal, body):
+    error = refusal(body)
+    assert "each thread would compute more than 2097152 values" in str(error)
+    assert error.stack[0].line == len((PRELUDE + body).splitlines())
+
+
 def test_a_function_returns_a_value_on_all_paths_or_none(refusal):
     assert "on some paths, and nothing on others" in str(refusal("sometimes(n)"))
 

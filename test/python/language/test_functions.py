@@ -2,6 +2,7 @@
 
 import collections
 import importlib.util
+import linecache
 import math
 import types
 
@@ -188,3 +189,11 @@ def test_source_as_people_save_it(tmp_path, data):
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     assert launch(module.Holder.zählen, (1,), torch.tensor([0]), 41)[0].item() == 42
+
+
+def test_a_notebooks_cell_is_found_in_the_line_cache(monkeypatch):
+    for number, cell in enumerate([SOURCE, SOURCE.replace("  1)", "  2)")], 1):
+        name, scope = f"/no such folder/ipykernel_1/{number}.py", {"__name__": "__main__"}
+        monkeypatch.setitem(linecache.cache, name, (len(cell), None, cell.splitlines(True), name))
+        exec(compile(cell, name, "exec"), scope)
+        assert launch(scope["Holder"].zählen, (1,), torch.tensor([0]), 41)[0].item() == 41 + number
