@@ -1,4 +1,6 @@
 import shutil
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import fake_torch as torch
@@ -119,6 +121,27 @@ def test_results_outlast_the_compiled_kernels(bench, monkeypatch):
 def test_close_configurations_are_timed_again(bench):
     tune(blocks=(256, 512, 128))[grid](torch.Tensor(768), 640)
     assert bench.grids == [3, 2, 5, 3, 5]
+
+
+def test_threads_that_meet_one_key_tune_it_once(bench):
+    out, trials = torch.Tensor(1024), []
+
+    def do_bench(call, quantiles):
+        trials.append(call())
+        return [len(trials)] * 3
+
+    kernel = tune(do_bench=do_bench)
+    with ThreadPoolExecutor(4) as pool:
+        kernels = list(pool.map(lambda _: kernel[grid](out, 1024), range(4)))
+    assert len(trials) == 3 and len({compiled.hash for compiled in kernels}) == 1
+
+
+@pytest.mark.parametrize("is_terminal", [False, True])
+def test_progress_shows_only_on_a_terminal(bench, capsys, monkeypatch, is_terminal):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
+    tune()[grid](torch.Tensor(1024), 1024)
+    shown = capsys.readouterr().err
+    assert ("compiling 4 of 4" in shown and "timing 3 of 3" in shown) if is_terminal else not shown
 
 
 def test_pruning(bench):

@@ -80,17 +80,24 @@ def test_a_triton_that_is_in_use_is_left_alone(run):
     assert run(text, launcher=()) == ["Triton has already been imported False"]
 
 
-def test_torch_compile(run):
-    assert run("""
+WITH_INDUCTOR = """
         import sys, torch, triton
-        import triton.language as tl
-        from triton.language.extra.libdevice import tanh
 
         device = sys.argv[1]
         if device == "cpu":  # Inductor then writes Triton kernels, which run in the simulator.
             triton.backends.backends["cpu"] = triton.backends.backends["nvidia"]
             torch._inductor.config.cpu_backend = "triton"
             torch._inductor.config.compile_threads = 1
+
+"""
+
+
+def test_torch_compile(run):
+    assert run(
+        WITH_INDUCTOR
+        + """
+        import triton.language as tl
+        from triton.language.extra.libdevice import tanh
 
         @triton.jit
         def squash(x, out, n, TYPE: tl.constexpr, BLOCK: tl.constexpr):
@@ -106,7 +113,34 @@ def test_torch_compile(run):
         x, rows = torch.randn(9, 50, device=device), torch.tensor([8, 0, 3], device=device)
         torch.testing.assert_close(torch.compile(model, fullgraph=True)(x, rows), model(x, rows))
         print(len(torch._inductor.codecache.PyCodeCache.modules) > 2)
-    """) == ["True"]
+    """
+    ) == ["True"]
+
+
+def test_inductors_matmul_templates(run):
+    assert (
+        run(
+            WITH_INDUCTOR
+            + """
+        from torch._inductor.utils import run_and_get_code
+
+        torch._inductor.config.max_autotune_gemm = True
+        torch._inductor.config.max_autotune_gemm_backends = "TRITON"
+        torch._inductor.config.test_configs.max_mm_configs = 2
+        torch._inductor.config.benchmark_epilogue_fusion = device == "cuda"  # It needs a GPU.
+
+        def model(a, b, bias):
+            return torch.addmm(bias, a[0], b[0]).relu(), a @ b
+
+        shapes = (2, 40, 72), (2, 72, 48), (48,)
+        inputs = [torch.randint(-3, 4, shape, device=device).bfloat16() for shape in shapes]
+        results, (code,) = run_and_get_code(torch.compile(model), *inputs)
+        torch.testing.assert_close(results, model(*inputs))
+        print(code.count("tl.dot(") >= 2, "extern_kernels." in code)
+    """
+        )[-1]
+        == "True False"
+    )
 
 
 def test_torch_learns_which_tensors_a_kernel_writes(run):

@@ -190,6 +190,14 @@ def test_a_mistake_leaves_no_output(tegula, tmp_path, arguments, message):
     assert not (tmp_path / "out").exists()
 
 
+def test_the_optimizer_is_an_entry_point_of_the_module():
+    script = "import sys, tegula._cli; sys.exit(tegula._cli.optimize())"
+    source = "func.func @f() { %0 = tile.program_id 0\n return }"
+    command = [sys.executable, "-c", script, "--simplify"]
+    output = subprocess.check_output(command, input=source, text=True)
+    assert "@f()" in output and "program_id" not in output
+
+
 def test_any_signature_or_grid_is_read_or_refused():
     random = Random(0)
     pieces = [
