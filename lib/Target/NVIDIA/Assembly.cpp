@@ -71,6 +71,17 @@ std::string Assembly::when(Value *condition) {
   return condition ? "@" + in(condition) + " " : "";
 }
 
+/// A type with a name, where one can be had. Every use of a result spells out
+/// any other, which for a product's sums makes the IR's text ten times as long.
+static Type *getRecord(ArrayRef<Type *> fields) {
+  LLVMContext &context = fields[0]->getContext();
+  std::string name = formatv("{}x{}", *fields[0], fields.size());
+  StructType *named = StructType::getTypeByName(context, name);
+  if (!named)
+    named = StructType::create(context, fields, name);
+  return named->elements() == fields ? named : StructType::get(context, fields);
+}
+
 Values Assembly::emitText(Kind kind, StringRef text) {
   std::string numbered;
   while (!text.empty()) {
@@ -87,10 +98,9 @@ Values Assembly::emitText(Kind kind, StringRef text) {
   constraints.append(inputConstraints);
   if (kind == Ordered)
     constraints.push_back("~{memory}");
-  Type *result = results.empty() ? ir.getVoidTy()
-                 : results.size() == 1
-                     ? results[0]
-                     : StructType::get(ir.getContext(), results);
+  Type *result = results.empty()       ? ir.getVoidTy()
+                 : results.size() == 1 ? results[0]
+                                       : getRecord(results);
   auto *type = FunctionType::get(
       result, map_to_vector(inputs, std::mem_fn(&Value::getType)), false);
   CallInst *call = ir.CreateCall(
