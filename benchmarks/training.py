@@ -22,6 +22,7 @@ import torch.nn.functional as F
 from torch import nn
 
 STEPS = 20
+TIMED_STEPS = 100  # On a GPU. The first few share the host with compilers that are still ending.
 TOLERANCE = 2e-2
 
 
@@ -116,7 +117,7 @@ def train(name, compiler, device):
 
     optimizer = torch.optim.SGD(model.parameters(), lr=0.02)
     losses, seconds = [], []
-    for _ in range(STEPS):
+    for _ in range(STEPS + TIMED_STEPS * on_gpu):
         start = time.perf_counter()
         with torch.autocast(device, torch.bfloat16, enabled=on_gpu):
             loss = step(*batch)
@@ -125,7 +126,8 @@ def train(name, compiler, device):
         optimizer.zero_grad()
         losses.append(loss.item())
         seconds.append(time.perf_counter() - start)
-    return {"losses": losses, "cold_s": seconds[0], "step_ms": statistics.median(seconds) * 1e3}
+    step_ms = statistics.median(seconds[-TIMED_STEPS:]) * 1e3
+    return {"losses": losses[:STEPS], "cold_s": seconds[0], "step_ms": step_ms}
 
 
 def run_under(compiler, name, device):
