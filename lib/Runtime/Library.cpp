@@ -28,10 +28,11 @@ void Library::fail(Result result, std::string_view action,
   throw Error(message);
 }
 
+static thread_local std::vector<const void *> threadPointers;
+
 ParameterList::ParameterList(const LaunchPlan &plan, const LaunchValues &values)
-    : derived(plan.derived.size()) {
-  pointers.reserve(values.arguments.size() + derived.size() +
-                   plan.tensorMaps.size());
+    : pointers(threadPointers), derived(plan.derived.size()) {
+  pointers.clear();
   for (const int64_t &argument : values.arguments)
     pointers.push_back(&argument);
   for (size_t i = 0; i < derived.size(); ++i) {

@@ -78,7 +78,8 @@ class ParameterList {
 public:
   ParameterList(const LaunchPlan &plan, const LaunchValues &values);
 
-  std::vector<const void *> pointers;
+  /// The thread's own, so that a launch allocates nothing.
+  std::vector<const void *> &pointers;
 
 private:
   std::vector<int64_t> derived;

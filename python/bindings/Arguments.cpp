@@ -45,7 +45,7 @@ static py::object callMethod(py::handle object, py::handle name) {
   return checked(PyObject_CallMethodNoArgs(object.ptr(), name.ptr()));
 }
 
-static py::object getAttribute(py::handle object, py::handle name) {
+py::object python::getAttribute(py::handle object, py::handle name) {
   return checked(PyObject_GetAttr(object.ptr(), name.ptr()));
 }
 

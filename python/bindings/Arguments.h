@@ -59,6 +59,8 @@ struct Slot {
   bool specializes = true;
   /// From an annotation.
   const ScalarType *type = nullptr;
+  /// The name, interned.
+  py::object key;
 };
 
 /// Null if there is none of that name. Any pointer is an "address".
@@ -120,24 +122,7 @@ Storage readStorage(py::handle tensor);
 /// Takes anything with an `__index__`.
 int64_t toInteger(py::handle number);
 
-/// Reads attributes from an object's own dictionary where they are in it, which
-/// takes half as long as asking the object.
-class Attributes {
-public:
-  explicit Attributes(py::handle object)
-      : object(object),
-        own(checked(PyObject_GenericGetDict(object.ptr(), nullptr))) {}
-
-  py::object operator[](py::handle name) const {
-    PyObject *value = PyDict_GetItemWithError(own.ptr(), name.ptr());
-    return checked(value ? Py_NewRef(value)
-                         : PyObject_GetAttr(object.ptr(), name.ptr()));
-  }
-
-private:
-  py::handle object;
-  py::object own;
-};
+py::object getAttribute(py::handle object, py::handle name);
 
 /// The `dtype` of an array. For anything else it is null.
 py::object findElementType(py::handle object);

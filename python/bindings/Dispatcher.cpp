@@ -47,7 +47,7 @@ selectVariant(const py::list &kernels, const LaunchValues &values,
   for (size_t i = 0; i < size_t(PyList_GET_SIZE(kernels.ptr())); ++i) {
     auto kernel =
         py::reinterpret_borrow<py::object>(PyList_GET_ITEM(kernels.ptr(), i));
-    auto &variant = unwrap<Variant>(Attributes(kernel)["_variant"_interned]);
+    auto &variant = unwrap<Variant>(getAttribute(kernel, "_variant"_interned));
     prepare(variant);
     runtime::Fit fit = variant.check(values);
     if (fit == runtime::Fit::Best)
@@ -110,7 +110,7 @@ public:
     Arguments arguments = bind(call);
     const py::handle *controls = arguments.end() - NumControls;
 
-    // The key: an entry for each parameter, the position and the entry of each
+    // The key: an entry for each parameter, the name and the entry of each
     // option that was given, the environment and the arrays' GPU.
     ArgumentReader reader(std::move(spareValues));
     Entries entries;
@@ -119,7 +119,7 @@ public:
     for (size_t i = numParameters, end = slots.size() - NumControls; i < end;
          ++i)
       if (!arguments[i].is_none()) {
-        entries.push_back(py::int_(i));
+        entries.push_back(slots[i].key);
         entries.push_back(reader.read(arguments[i], slots[i]));
       }
     std::optional<int> device = reader.getCommonDevice();
@@ -161,10 +161,9 @@ public:
 
 private:
   void addSlot(py::handle name, Slot slot) {
-    py::object interned = intern(name);
-    slotsByName[interned.ptr()].push_back(slots.size());
+    slot.key = intern(name);
+    slotsByName[slot.key.ptr()].push_back(slots.size());
     slots.push_back(std::move(slot));
-    names.append(interned);
   }
 
   [[noreturn]] void fail(PyObject *errorClass,
@@ -215,7 +214,7 @@ private:
     if (PyCallable_Check(grid.ptr())) {
       py::dict byName;
       for (size_t i = 0; i < numParameters; ++i)
-        if (PyDict_SetItem(byName.ptr(), PyList_GET_ITEM(names.ptr(), i),
+        if (PyDict_SetItem(byName.ptr(), slots[i].key.ptr(),
                            arguments[i].ptr()))
           throw py::error_already_set();
       extents = checked(PyObject_CallOneArg(grid.ptr(), byName.ptr()));
@@ -286,7 +285,6 @@ private:
   py::object launchSlowly;
   size_t numParameters = 0;
   std::vector<Slot> slots;
-  py::list names;
   /// For each parameter, a tuple that holds its default if it has one.
   py::list defaults;
   llvm::DenseMap<PyObject *, llvm::SmallVector<size_t, 2>> slotsByName;

@@ -1,6 +1,6 @@
 // `kernel[grid](...)` under `@tegula.autotune`, once a configuration has been
-// chosen. It keeps no state of its own, since programs edit an autotuner's
-// `cache` and `configs` as they go.
+// chosen. It reads the autotuner's lists and dictionaries anew each time, since
+// programs edit them as they go.
 
 #include "Arguments.h"
 
@@ -29,11 +29,23 @@ static py::handle findTypeName(py::handle argument) {
   return name;
 }
 
-static llvm::ArrayRef<PyObject *> getItems(const py::list &list) {
-  return {PySequence_Fast_ITEMS(list.ptr()), size_t(Py_SIZE(list.ptr()))};
+/// Of a list or a tuple.
+static llvm::ArrayRef<PyObject *> getItems(py::handle items) {
+  return {PySequence_Fast_ITEMS(items.ptr()), size_t(Py_SIZE(items.ptr()))};
 }
 
 namespace {
+
+/// The tuple that `Autotuner._launch_directly` makes.
+enum Field : uint8_t {
+  Tuner,
+  Parameters,
+  Configs,
+  Cache,
+  Keys,
+  Kernel,
+  Dispatcher
+};
 
 /// A call to which keywords can be added. It interns all names, so that they
 /// compare by identity.
@@ -58,13 +70,17 @@ public:
     return at == names.end() ? nullptr : values.end()[at - names.end()];
   }
 
-  /// False if the name would be given twice.
+  /// The caller keeps both alive. False if the name would be given twice.
   bool add(py::handle name, py::handle value) {
     if (find(name))
       return false;
-    names.push_back(keep(getInterned(name)));
-    values.push_back(keep(value));
+    names.push_back(getInterned(name));
+    values.push_back(value.ptr());
     return true;
+  }
+
+  py::handle keep(py::handle object) {
+    return kept.emplace_back(py::reinterpret_borrow<py::object>(object));
   }
 
   py::object invoke(const py::object &function) const {
@@ -75,13 +91,10 @@ public:
   }
 
 private:
-  PyObject *keep(py::handle object) {
-    return kept.emplace_back(py::reinterpret_borrow<py::object>(object)).ptr();
-  }
   PyObject *getInterned(py::handle name) {
-    bool isInterned =
-        PyUnicode_Check(name.ptr()) && PyUnicode_CHECK_INTERNED(name.ptr());
-    return isInterned ? name.ptr() : keep(intern(name));
+    if (PyUnicode_Check(name.ptr()) && PyUnicode_CHECK_INTERNED(name.ptr()))
+      return name.ptr();
+    return keep(intern(name)).ptr();
   }
 
   py::handle grid;
@@ -92,10 +105,9 @@ private:
 
 } // namespace
 
-/// The arguments named in the tuner's `keys`, then the type of each array.
-static py::tuple makeKey(const Attributes &tuner, Keywords &call) {
+/// The arguments named in `keys`, then the type of each array.
+static py::tuple makeKey(py::handle keys, Keywords &call) {
   llvm::SmallVector<py::handle, 32> entries;
-  py::list keys = tuner["keys"_interned];
   for (PyObject *key : getItems(keys))
     if (py::handle value = call.find(key))
       entries.push_back(value);
@@ -105,60 +117,56 @@ static py::tuple makeKey(const Attributes &tuner, Keywords &call) {
   return makeTuple(entries);
 }
 
-static py::object findConfig(const Attributes &tuner, Keywords &call) {
-  py::list configs = tuner["configs"_interned];
-  if (getItems(configs).size() == 1)
-    return configs[0];
-  py::object cache = tuner["cache"_interned];
-  return py::reinterpret_borrow<py::object>(
-      PyDict_GetItem(cache.ptr(), makeKey(tuner, call).ptr()));
-}
-
 /// False if Python must see to the launch.
-static bool addConfig(const Attributes &config, Keywords &call) {
-  if (!config["pre_hook"_interned].is_none())
+static bool addConfig(py::handle config, Keywords &call) {
+  py::object summary = py::getattr(config, "_summary"_interned, py::none());
+  if (summary.is_none() && py::hasattr(config, "_summarize"_interned))
+    summary = config.attr("_summarize"_interned)();
+  if (!PyTuple_CheckExact(summary.ptr()))
     return false;
-  for (auto [name, value] : py::dict(config["kwargs"_interned]))
-    if (!call.add(name, value))
+  llvm::ArrayRef items = getItems(call.keep(summary));
+  PyObject *name = nullptr, *value = nullptr;
+  for (Py_ssize_t at = 0; PyDict_Next(items[0], &at, &name, &value);)
+    if (!call.add(call.keep(name), call.keep(value)))
       return false;
-  for (py::handle name : {"num_warps"_interned, "num_stages"_interned,
-                          "num_ctas"_interned, "maxnreg"_interned})
-    if (py::object value = config[name];
-        !value.is_none() && !call.add(name, value))
+  for (size_t i = 1; i < items.size(); i += 2)
+    if (!call.add(items[i], items[i + 1]))
       return false;
   return true;
 }
 
 static py::object launch(py::handle self, const Call &original) {
-  Attributes tuner(self);
-  py::list parameters = tuner["arg_names"_interned];
-  Keywords call(original, getItems(parameters));
-  py::object config = findConfig(tuner, call);
-  if (!config || !addConfig(Attributes(config), call)) {
+  llvm::ArrayRef fields = getItems(self);
+  Keywords call(original, getItems(fields[Parameters]));
+  llvm::ArrayRef configs = getItems(fields[Configs]);
+  PyObject *config =
+      configs.size() == 1
+          ? configs[0]
+          : PyDict_GetItem(fields[Cache], makeKey(fields[Keys], call).ptr());
+  if (!config || !addConfig(call.keep(config), call)) {
     Keywords slow(original, {});
     if (!slow.add("grid"_interned, original.grid))
       throw py::type_error(
           "a launch takes its grid in brackets, not as `grid`");
-    return slow.invoke(self.attr("run"));
+    return slow.invoke(py::handle(fields[Tuner]).attr("run"));
   }
-  if (!tuner["best_config"_interned].is(config))
-    py::setattr(self, "best_config"_interned, config);
-
-  py::object kernel = tuner["fn"_interned];
-  if (kernel.is(tuner["_plain_kernel"_interned])) {
-    Attributes plain(kernel);
-    if (!py::bool_(plain["pre_run_hooks"_interned]))
-      return dispatch(plain["_dispatcher"_interned], call.get());
-  }
-  return call.invoke(kernel[original.grid]);
+  if (PyObject_GenericSetAttr(fields[Tuner], ("best_config"_interned).ptr(),
+                              config))
+    throw py::error_already_set();
+  py::handle kernel = fields[Kernel];
+  if (fields[Dispatcher] == Py_None ||
+      !PyObject_Not(getAttribute(kernel, "pre_run_hooks"_interned).ptr()))
+    return call.invoke(kernel[original.grid]);
+  return dispatch(fields[Dispatcher], call.get());
 }
 
 void tegula::python::bindTuning(py::module_ &module) {
   module.def("bind_tuned_launch", bindLaunch<launch>);
-  module.def("make_tuning_key", [](py::handle tuner, const py::dict &named) {
-    Keywords call({}, {});
-    for (auto [name, value] : named)
-      call.add(name, value);
-    return makeKey(Attributes(tuner), call);
-  });
+  module.def("make_tuning_key",
+             [](const py::list &keys, const py::dict &named) {
+               Keywords call({}, {});
+               for (auto [name, value] : named)
+                 call.add(name, value);
+               return makeKey(keys, call);
+             });
 }

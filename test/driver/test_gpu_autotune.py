@@ -82,6 +82,9 @@ def test_a_tuned_launch_obeys_later_edits(driver, bench):
     kernel.fn = tegula.heuristics({"num_ctas": lambda _: seen.append("wrapper")})(tegula.jit(_fill))
     kernel[grid](out, 1024)
     assert seen == [256, "wrapper"]
+    kernel.configs = [tegula.Config({"BLOCK": 32})]
+    kernel[grid](out, 1024)
+    assert driver.launches()[-1].grid[0] == 32
 
 
 def test_results_are_kept_on_disk_by_device(bench, monkeypatch):

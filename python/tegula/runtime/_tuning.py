@@ -104,7 +104,7 @@ class Launch:
 
     def choose(self, is_warmup: bool) -> Config:
         tuner = self.tuner
-        key = _native.make_tuning_key(tuner, self.named)
+        key = _native.make_tuning_key(list(tuner.keys), self.named)
         if key in tuner.cache:
             return tuner.cache[key]
         if (

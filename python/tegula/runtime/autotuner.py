@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import sys
 import threading
 import types
@@ -14,6 +15,8 @@ from tegula.runtime import _tuning
 from tegula.runtime.kernel import JITFunction, KernelInterface
 
 _Hook = Callable[..., Any]
+# The attributes of an autotuner that its native launch holds, in order, with the types it can read.
+_BOUND = {"arg_names": list, "configs": list, "cache": dict, "keys": list, "fn": object}
 
 
 class Config:
@@ -21,6 +24,8 @@ class Config:
 
     `pre_hook` is called with a dictionary of all the arguments before each launch.
     """
+
+    __slots__ = ("__dict__", "__weakref__", "_summary")
 
     def __init__(
         self,
@@ -44,9 +49,26 @@ class Config:
 
     def all_kwargs(self) -> dict[str, Any]:
         """The keywords that a launch with this configuration takes."""
-        options = ("num_warps", "num_ctas", "num_stages", "maxnreg")
-        values = {name: getattr(self, name) for name in options}
-        return {**self.kwargs, **{k: v for k, v in values.items() if v is not None}}
+        return {**self.kwargs, **self._options()}
+
+    def _options(self) -> dict[str, Any]:
+        names = ("num_warps", "num_ctas", "num_stages", "maxnreg")
+        return {name: value for name in names if (value := getattr(self, name)) is not None}
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        super().__setattr__("_summary", None)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self)
+
+    def _summarize(self) -> tuple[Any, ...] | None:
+        """For the native launch: `kwargs`, then the name and the value of each option."""
+        if self.pre_hook or type(self.kwargs) is not dict:
+            return None
+        summary = self.kwargs, *itertools.chain(*self._options().items())
+        super().__setattr__("_summary", summary)
+        return summary
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Config):
@@ -174,17 +196,13 @@ class Autotuner(KernelInterface[Any]):
             return testing.do_bench_cudagraph(call, rep=rep, quantiles=quantiles)
         return testing.do_bench(call, warmup=self.num_warmups or 25, rep=rep, quantiles=quantiles)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {
-            k: v
-            for k, v in vars(self).items()
-            if k not in ("_call", "_launch_directly", "_plain_kernel")
-        }
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name in _BOUND:
+            vars(self).pop("_launch_directly", None)
 
-    @functools.cached_property
-    def _plain_kernel(self) -> Any:
-        """While `fn` is this, a launch goes straight to its dispatcher."""
-        return self.fn if type(self.fn) is JITFunction else None
+    def __getstate__(self) -> dict[str, Any]:
+        return {k: v for k, v in vars(self).items() if k not in ("_call", "_launch_directly")}
 
     @functools.cached_property
     def _call(self) -> _Call:
@@ -192,8 +210,12 @@ class Autotuner(KernelInterface[Any]):
 
     @functools.cached_property
     def _launch_directly(self) -> Callable[..., Any] | None:
-        """Takes the grid and the arguments. None if a subclass must see each launch."""
-        return _native.bind_tuned_launch(self) if type(self).run is Autotuner.run else None
+        """Takes the grid and the arguments. None if Python must see each launch."""
+        fields = [getattr(self, name) for name in _BOUND]
+        if type(self).run is not Autotuner.run or not all(map(isinstance, fields, _BOUND.values())):
+            return None
+        dispatcher = self.fn._launcher.dispatcher if type(self.fn) is JITFunction else None
+        return _native.bind_tuned_launch((self, *fields, dispatcher))
 
     def _prepare_trial(self, arguments: dict[str, Any], reset_only: bool = False) -> None:
         for name in self.reset_to_zero:

@@ -119,7 +119,7 @@ class JITFunction(KernelFunction, KernelInterface[_T]):
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy starts with nothing compiled."""
-        dropped = {"_launcher", "_launch_directly", "_dispatcher", "__globals__"}
+        dropped = {"_launcher", "_launch_directly", "__globals__"}
         if not callable(self.fn):
             dropped.add("_defined")
         return {name: value for name, value in vars(self).items() if name not in dropped}
@@ -142,10 +142,6 @@ class JITFunction(KernelFunction, KernelInterface[_T]):
     def _launch_directly(self) -> Callable[..., CompiledKernel] | None:
         """Takes the grid and the arguments. None if a subclass must see each launch."""
         return self._launcher.launch if type(self).run is JITFunction.run else None
-
-    @functools.cached_property
-    def _dispatcher(self) -> Any:
-        return self._launcher.dispatcher
 
     def _emit(self, key: Sequence[Any], arguments: Sequence[Any], site: Site) -> Family:
         # A parameter that has an option's name serves as that option too.

@@ -99,6 +99,7 @@ def test_torch_compile(run):
         import triton.language as tl
         from triton.language.extra.libdevice import tanh
 
+        @triton.autotune([triton.Config({"BLOCK": 128}, num_warps=2)], key=["n"])
         @triton.jit
         def squash(x, out, n, TYPE: tl.constexpr, BLOCK: tl.constexpr):
             i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
@@ -107,7 +108,7 @@ def test_torch_compile(run):
         def model(x, rows):
             y = torch.nn.functional.layer_norm(x[rows].sin(), (50,)).softmax(-1)
             out = torch.empty_like(y)
-            squash[(triton.cdiv(y.numel(), 128),)](y, out, y.numel(), tl.float32, BLOCK=128)
+            squash[(triton.cdiv(y.numel(), 128),)](y, out, y.numel(), tl.float32)
             return out.cumsum(-1), out.argmax(0)
 
         x, rows = torch.randn(9, 50, device=device), torch.tensor([8, 0, 3], device=device)
