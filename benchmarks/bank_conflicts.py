@@ -79,8 +79,15 @@ def count_conflicts(report):
 
 
 def main():
-    metrics = ",".join([CONFLICTS, *LIMITS])
-    command = ["ncu", "--csv", "--page=raw", "--kernel-name=regex:probe_", f"--metrics={metrics}"]
+    sections = ["--section=SourceCounters", "--section=Occupancy"]
+    command = [
+        "ncu",
+        "--csv",
+        "--print-units=base",
+        "--page=raw",
+        "--kernel-name=regex:probe_",
+        *sections,
+    ]
     run = subprocess.run(
         [*command, sys.executable, __file__, "--launch"], stdout=subprocess.PIPE, text=True
     )

@@ -314,7 +314,10 @@ llvm::Expected<std::string> tegula::explainKernel(std::string_view blockIR) {
   llvm::IRBuilder<> builder(llvmContext);
   std::unique_ptr<InstructionSet> instructions =
       settings.getChip().createInstructionSet(settings.getChip(), builder);
-  Array ops, roles;
+  Array ops, roles, disabled;
+  for (auto [number, name] : llvm::enumerate(getOptimizationNames()))
+    if (!settings.allows(static_cast<Optimization>(number)))
+      disabled.push_back(name);
   kernel.walk([&](Operation *op) {
     if (std::optional<Object> facts = Reader(settings, *instructions).read(op))
       ops.push_back(std::move(*facts));
@@ -327,6 +330,7 @@ llvm::Expected<std::string> tegula::explainKernel(std::string_view blockIR) {
       Object{{"stack", describe(kernel.getLoc())},
              {"ops", std::move(ops)},
              {"roles", std::move(roles)},
+             {"disabled", std::move(disabled)},
              {"largest", findLargestTile(kernel)},
              {"is_persistent", settings.getNumber(Settings::kPersistent) != 0}};
   return llvm::formatv("{0}", all).str();

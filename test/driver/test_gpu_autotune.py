@@ -1,3 +1,4 @@
+import json
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +10,7 @@ import pytest
 import tegula
 import tegula.language as tl
 from tegula import _cli
-from tegula.runtime import _cache, _tuning
+from tegula.runtime import _cache, _tuning, compiled
 from tegula.tools.tensor_descriptor import TensorDescriptor
 
 
@@ -186,3 +187,18 @@ def test_each_configuration_compiles_with_its_own_descriptor(bench):
 
     fill[grid](TensorDescriptor(torch.Tensor(1024), [1024], [1], [1]), 1024)
     assert bench.grids == [16, 8, 4, 2]
+
+
+def test_explain_leaves_out_the_configurations_that_lost(driver, bench, tmp_path, monkeypatch):
+    monkeypatch.setattr(tegula, "install_as_triton", lambda: None)
+    monkeypatch.setattr(compiled, "recording", None)
+    monkeypatch.setattr(sys, "argv", [])
+    monkeypatch.syspath_prepend(tmp_path)
+    script, output = tmp_path / "script.py", tmp_path / "kernels.json"
+    script.write_text(
+        f"from {__name__} import grid, torch, tune\n"
+        "for n in (1024, 2048): tune()[grid](torch.Tensor(2048), n)"
+    )
+    assert _cli.main(["explain", str(script), "-o", str(output)]) == 0
+    kernels = json.loads(output.read_text())["kernels"]
+    assert [kernel["constants"] for kernel in kernels] == [["BLOCK=256"], ["BLOCK=512"]]

@@ -11,6 +11,7 @@
 #include "Loops.h"
 
 #include "tegula/Analysis/Products.h"
+#include "tegula/Analysis/Remarks.h"
 #include "tegula/Analysis/Slice.h"
 
 using namespace mlir;
@@ -127,14 +128,29 @@ bool Rotation::isWorthwhile() {
       opens = true;
     }
   }
+  if (!opens)
+    return false;
+  auto refuse = [&](const Twine &cause, const Twine &help) {
+    remarkOn(loop,
+             "this loop's arithmetic does not overlap its products: " + cause,
+             help);
+    return false;
+  };
   // A slot that is kept for the tail is one less to load into.
   for (Value value : handed) {
     auto wait = lookThroughViews(value).getDefiningOp<block::WaitOp>();
     if (wait && wait.getChannel().getType().getSlots() < 3)
-      return false;
+      return refuse("that takes a third stage",
+                    "use num_stages=3, with tiles that leave room for it");
   }
-  return opens && registers <= kRegisterBudget &&
-         settings.getWarps(loop) <= kMaxWarps;
+  if (settings.getWarps(loop) > kMaxWarps)
+    return refuse("too many warps share the registers",
+                  "use at most " + Twine(kMaxWarps) + " warps");
+  return registers <= kRegisterBudget ||
+         refuse("their sums and factors take " + Twine(registers) +
+                    " registers",
+                "use smaller tiles, so that they take at most " +
+                    Twine(kRegisterBudget));
 }
 
 bool Rotation::plan() {

@@ -8,6 +8,7 @@
 #include "Loops.h"
 
 #include "tegula/Analysis/Products.h"
+#include "tegula/Analysis/Remarks.h"
 #include "tegula/Analysis/Slice.h"
 #include "tegula/Transforms/Passes.h"
 
@@ -86,15 +87,22 @@ static Budget planBudget(func::FuncOp kernel, const Settings &settings) {
 /// reports who it is.
 static bool mayPersist(func::FuncOp kernel) {
   Slice control(kernel);
-  bool communicates = false;
+  Operation *telling = nullptr;
   kernel.walk([&](Operation *op) {
     if (isa<block::FillOp>(op))
       control.add(op->getParentOp());
-    communicates |= isa<scf::WhileOp, tile::PrintOp, tile::AssertOp>(op) ||
-                    (isa<tile::AtomicOp>(op) && !op->use_empty()) ||
-                    (isa<tile::AssemblyOp>(op) && !isMemoryEffectFree(op));
+    if (isa<scf::WhileOp, tile::PrintOp, tile::AssertOp>(op) ||
+        (isa<tile::AtomicOp>(op) && !op->use_empty()) ||
+        (isa<tile::AssemblyOp>(op) && !isMemoryEffectFree(op)))
+      telling = op;
   });
-  return !communicates && llvm::none_of(control.getOps(), [](Operation *op) {
+  if (telling)
+    remarkOn(telling,
+             "blocks do not stay to load for their next program: here a "
+             "program may wait for another, or say which it is",
+             "do without `while`, prints, assertions, impure assembly and the "
+             "results of atomics");
+  return !telling && llvm::none_of(control.getOps(), [](Operation *op) {
     return isa<tile::ProgramIdOp, tile::LoadOp>(op);
   });
 }

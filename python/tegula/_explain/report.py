@@ -98,13 +98,13 @@ class Report:
         # Unrolled and rotated loops repeat their ops.
         unique: dict[Any, Finding] = {}
         reader = Reader(facts["ops"], chip)
-        for each in (*reader.findings(kernel._build.remarks), *self._from_assembler(facts, usage)):
+        for each in (*reader.findings(kernel._build.remarks), *self._of_the_whole(facts, usage)):
             each = each._replace(stack=each.stack or self._home)
             unique.setdefault((each.stack[0], each.text), each)
         self.findings = _in_reading_order(list(unique.values()))
         self.lines = list(self._read_source())
 
-    def _from_assembler(self, facts: Facts, usage: Facts) -> Iterator[Finding]:
+    def _of_the_whole(self, facts: Facts, usage: Facts) -> Iterator[Finding]:
         if usage["spilled_bytes"]:
             text, largest = f"each thread spills {size(usage['spilled_bytes'])}", facts["largest"]
             if largest:
@@ -113,6 +113,9 @@ class Report:
             stack = users_frames(largest["stack"]) if largest else ()
             help = "use smaller tiles, more warps, or a higher maxnreg if one is set"
             yield Finding(stack, "spills", text, help, {})
+        if facts["disabled"]:
+            text = f"optimisations are left out: {', '.join(facts['disabled'])}"
+            yield Finding((), "missed", text, "unset TEGULA_DISABLE", {})
         for advisory in usage["advisories"]:
             yield Finding((), "missed", f"the assembler says: {advisory}", "use smaller tiles", {})
 

@@ -43,6 +43,23 @@ def symmetric_sum(x, y, steps, B: tl.constexpr, LATE: tl.constexpr):
     tl.store(y + at, total + total.T if LATE else total)
 
 
+@tegula.jit
+def chain(q, kv, out, steps, CHECKS: tl.constexpr):
+    at = tl.arange(0, 128)[:, None] * 128 + tl.arange(0, 128)[None, :]
+    queries, mix = tl.load(q + at), tl.zeros((128, 128), tl.float32)
+    for step in range(steps):  # slow: serial
+        both = tl.load(kv + step * 128 * 128 + at)
+        mix = tl.dot(tl.exp(tl.dot(queries, both.T)).to(tl.float16), both, mix)
+    if CHECKS:
+        tl.device_print("done")  # slow: prints
+    tl.store(out + at, mix.to(tl.float16))
+
+
+def run_chain(stages=3, checks=False):
+    arrays = (np.zeros((2, 128, 128), np.float16) for _ in range(3))
+    return chain.warmup(*arrays, 2, checks, num_warps=8, num_stages=stages, grid=(1,))
+
+
 def run_scale(stride=1, block=1024):
     x, y = np.zeros(4096, np.float32), np.zeros(1024, np.float32)
     return scale[(1,)](x, y, stride, block)
@@ -72,6 +89,8 @@ SLOW = {
     "ieee": lambda: run_matmul(np.float32, precision="ieee"),
     "few_warps": lambda: run_matmul(num_warps=2),
     "capped": lambda: run_matmul(maxnreg=128),
+    "serial": lambda: run_chain(stages=2),
+    "prints": lambda: run_chain(checks=True),
     "spills": lambda: run_normalize(warps=1),
     "transposes": lambda: run_symmetric_sum(late=False),
 }
@@ -79,6 +98,7 @@ FAST = {
     "scale": run_scale,
     "matmul": run_matmul,
     "matmul with the compiler's swizzle": lambda: run_matmul(swizzle=Swizzle(3, 3, 3)),
+    "chain": run_chain,
     "normalize": lambda: run_normalize(warps=8),
     "symmetric_sum": lambda: run_symmetric_sum(late=True),
 }

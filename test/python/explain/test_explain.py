@@ -46,6 +46,8 @@ def facts_of(report, *ops):
         ("ieee", "none for float32 at full precision", 'input_precision="tf32"'),
         ("few_warps", "does not use wgmma", "num_warps=4"),
         ("capped", "neither the copy engine nor warps of their own", "no maxnreg"),
+        ("serial", "does not overlap its products", "num_stages=3"),
+        ("prints", "blocks do not stay", "do without"),
         ("spills", "is the largest, with 512 registers", "more warps"),
         ("transposes", "in every iteration, all warps stop", "out of the loop"),
     ],
@@ -62,6 +64,12 @@ def test_what_is_slow_is_named_at_its_line(name, cause, help):
 @pytest.mark.parametrize("name", FAST)
 def test_following_the_help_leaves_nothing_to_say(name):
     assert [x["text"] for x in report_of(FAST[name]())["findings"] if x["is_slow"]] == []
+
+
+def test_what_is_switched_off_is_not_passed_over(monkeypatch):
+    monkeypatch.setenv("TEGULA_DISABLE", "vectorize")
+    kernel = tegula.jit(slow_kernels.scale.fn).warmup(tl.int8, tl.int8, 1, 2048, grid=(1,))
+    assert "optimisations are left out: vectorize" in str(kernel.explain())
 
 
 def test_counts_are_those_of_the_code():
