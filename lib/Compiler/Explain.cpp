@@ -261,6 +261,10 @@ std::optional<Object> Reader::read(Operation *op) {
       })
       .Case<tile::ReduceOp, tile::ScanOp>(
           [&](auto combine) { readCombination(op, combine.getAxis()); })
+      .Case([&](tile::LaunchOp launch) {
+        facts = describe(op, launch.getX().getType());
+        facts["child"] = launch.getChild().str();
+      })
       .Case<tile::GatherOp, tile::HistogramOp>([&](auto) {
         facts = describe(op, op->getOperand(0).getType());
         facts["scratch_bytes"] = getScratch(op, chip).bytes;
@@ -277,10 +281,10 @@ std::optional<Object> Reader::read(Operation *op) {
 
 /// The op whose result takes the most of a thread's registers. Addresses and
 /// indices are mostly computed as they are needed, and so do not count.
-static llvm::json::Value findLargestTile(func::FuncOp kernel) {
+static llvm::json::Value findLargestTile(ModuleOp module) {
   llvm::json::Value largest = nullptr;
   unsigned most = 0;
-  kernel.walk([&](Operation *op) {
+  module.walk([&](Operation *op) {
     for (Type type : op->getResultTypes()) {
       bool isData = isa<FloatType>(getElementTypeOrSelf(type)) ||
                     isa<tile::LoadOp, block::MultiplyOp>(op);
@@ -318,7 +322,8 @@ llvm::Expected<std::string> tegula::explainKernel(std::string_view blockIR) {
   for (auto [number, name] : llvm::enumerate(getOptimizationNames()))
     if (!settings.allows(static_cast<Optimization>(number)))
       disabled.push_back(name);
-  kernel.walk([&](Operation *op) {
+  // Children, in their nested modules, have the same chip and are not spread.
+  module->walk([&](Operation *op) {
     if (std::optional<Object> facts = Reader(settings, *instructions).read(op))
       ops.push_back(std::move(*facts));
     if (auto split = dyn_cast<block::RolesOp>(op))
@@ -331,7 +336,7 @@ llvm::Expected<std::string> tegula::explainKernel(std::string_view blockIR) {
              {"ops", std::move(ops)},
              {"roles", std::move(roles)},
              {"disabled", std::move(disabled)},
-             {"largest", findLargestTile(kernel)},
+             {"largest", findLargestTile(*module)},
              {"is_persistent", settings.getNumber(Settings::kPersistent) != 0}};
   return llvm::formatv("{0}", all).str();
 }

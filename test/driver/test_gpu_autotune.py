@@ -193,6 +193,7 @@ def test_explain_leaves_out_the_configurations_that_lost(driver, bench, tmp_path
     monkeypatch.setattr(tegula, "install_as_triton", lambda: None)
     monkeypatch.setattr(compiled, "recording", None)
     monkeypatch.setattr(sys, "argv", [])
+    monkeypatch.setenv("TORCHINDUCTOR_COMPILE_THREADS", "1")
     monkeypatch.syspath_prepend(tmp_path)
     script, output = tmp_path / "script.py", tmp_path / "kernels.json"
     script.write_text(

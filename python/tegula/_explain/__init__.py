@@ -59,7 +59,7 @@ def _describe(report: Report, width: int) -> Iterator[str]:
 
 def _describe_finding(finding: Finding, width: int) -> Iterator[str]:
     title = "SLOW" if finding.help else finding.kind
-    for heading, text in ((title, finding.text), ("help", finding.help)):
+    for heading, text in ((title, str(finding)), ("help", finding.help)):
         yield from textwrap.wrap(
             text,
             width,

@@ -63,6 +63,8 @@ def run(options: argparse.Namespace) -> int:
     if options.target:
         os.environ.update(TEGULA_TARGET=_compiler.check_target(options.target), TEGULA_SIMULATE="1")
 
+    # What torch.compile's workers compiled would go unseen.
+    os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
     recording = compiled.recording = compiled.Recording([], not options.no_simulation)
     has_succeeded = _run_script(script, options.arguments)
     used = {kernel.hash: kernel for kernel in recording.kernels if kernel._has_won is not False}

@@ -34,6 +34,10 @@ class Finding(NamedTuple):
     help: str  # Only what is slow has any.
     facts: Facts
 
+    def __str__(self) -> str:
+        calls = (f"{os.path.basename(file)}:{line}" for file, line, _ in self.stack[1:])
+        return self.text + f" (called from {', '.join(calls)})" * (len(self.stack) > 1)
+
 
 def is_ours(file: str) -> bool:
     return file.startswith(_PACKAGE)
@@ -166,6 +170,8 @@ class Reader:
                 return "shared", f"{tile(op)} goes to shared memory: {_traffic(op)}"
             case "read":
                 return "shared", f"{tile(op)} comes from shared memory: {_traffic(op)}"
+            case "launch":
+                return name, f"starts `{op['child']}`; registers and spills are the most of both"
             case "reduce" | "scan":
                 return name, _combination(op)
             case "gather" | "histogram":
@@ -186,6 +192,12 @@ class Reader:
                     f"{access['conflicts']} more passes",
                     _BANK_HELP.get(op["op"], "try another shape of tile, or other warps"),
                 )
+        if op["op"] == "launch" and any(other.get("shared_factors") for other in self._ops):
+            yield (
+                "missed",
+                "a kernel that launches others, and they, do without the copy engine and producers",
+                "launch the kernel that multiplies from the host",
+            )
         if op.get("warp_copies", 1) > 1:
             yield (
                 "missed",

@@ -41,7 +41,7 @@ def _finding(finding: Finding) -> str:
     help = f'<p class="help">{_prose(finding.help)}</p>' if finding.help else ""
     return (
         f'<div class="finding{" slow" * bool(help)}"><b>{finding.kind}</b>'
-        f"<div><p>{_prose(finding.text)}</p>{help}</div></div>"
+        f"<div><p>{_prose(str(finding))}</p>{help}</div></div>"
     )
 
 

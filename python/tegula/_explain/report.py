@@ -100,7 +100,7 @@ class Report:
         reader = Reader(facts["ops"], chip)
         for each in (*reader.findings(kernel._build.remarks), *self._of_the_whole(facts, usage)):
             each = each._replace(stack=each.stack or self._home)
-            unique.setdefault((each.stack[0], each.text), each)
+            unique.setdefault((each.stack, each.text), each)
         self.findings = _in_reading_order(list(unique.values()))
         self.lines = list(self._read_source())
 
@@ -113,7 +113,7 @@ class Report:
             stack = users_frames(largest["stack"]) if largest else ()
             help = "use smaller tiles, more warps, or a higher maxnreg if one is set"
             yield Finding(stack, "spills", text, help, {})
-        if facts["disabled"]:
+        if facts["disabled"] and not any(op["op"] == "launch" for op in facts["ops"]):
             text = f"optimisations are left out: {', '.join(facts['disabled'])}"
             yield Finding((), "missed", text, "unset TEGULA_DISABLE", {})
         for advisory in usage["advisories"]:

@@ -142,7 +142,20 @@ def test_each_kind_of_op_stands_at_a_line_of_the_users():
     assert ops <= {x["facts"].get("op") for x in findings}
     inner = next(x for x in findings if x["kind"] == "reduce")
     assert [x["line"] for x in inner["called_from"]] == [everything.fn.__code__.co_firstlineno + 3]
-    assert "tl.softmax(row, 0)" in str(kernel.explain())
+    text = " ".join(str(kernel.explain()).replace("|", " ").split())
+    assert "tl.softmax(row, 0)" in text and "(called from test_explain.py:" in text
+
+
+@tegula.jit
+def parent(x, y, stride):
+    tl.launch(slow_kernels.scale, (1,), x, y, stride, 1024)
+
+
+def test_the_lines_of_a_child_are_explained_too():
+    kernel = parent[(1,)](np.zeros(2048, np.float32), np.zeros(1024, np.float32), 2)
+    found = {(x["file"], x["kind"]) for x in report_of(kernel)["findings"]}
+    of_child = {(slow_kernels.__file__, kind) for kind in ("load", "store", "missed")}
+    assert found == {(__file__, "launch"), *of_child}
 
 
 SCRIPT = """
