@@ -199,6 +199,10 @@ LoweredKernel tegula::lowerKernel(std::string_view tileIR,
     LaunchPlan plan;
     std::unique_ptr<llvm::Module> lowered = lowerModule(
         child, prepareChild(*child, own), blame, llvmContext, plan, result);
+    if (lowered && module->getNamedValue(plan.name)) {
+      child->emitError() << "two kernels are named " << plan.name;
+      return result;
+    }
     if (!lowered || llvm::Linker::linkModules(*module, std::move(lowered)))
       return result;
     result.plan.children.push_back({plan.name, plan.sharedBytes});

@@ -107,8 +107,12 @@ void lowering::defineLauncher(Emitter &e) {
 }
 
 void lowering::lower(Emitter &e, tile::LaunchOp op) {
-  if (!e.isa->getExtensions()) {
-    op.emitError() << e.chip.name << " cannot launch a grid from a kernel";
+  bool isCombiner = op->getParentOfType<tile::ReduceOp>() ||
+                    op->getParentOfType<tile::ScanOp>();
+  if (isCombiner || !e.isa->getExtensions()) {
+    op.emitError() << "a grid cannot be launched from "
+                   << (isCombiner ? "a combiner, which runs any number of times"
+                                  : "a kernel on this chip");
     e.hasFailed = true;
     return;
   }

@@ -113,6 +113,10 @@ def _describe_libdevice() -> str:
     )
 
 
+def _describe_device_runtime() -> str:
+    return " ".join(_toolchain.find_device_runtime(_toolchain.get_ptxas().path))
+
+
 def _describe_amd_tools() -> str:
     target = next(chip.name for chip in _native.get_chips() if chip.name.startswith("gfx"))
     linker, libraries = _toolchain.get_assembler(target).path, _toolchain.find_libraries(target)
@@ -137,6 +141,7 @@ def _doctor(options: argparse.Namespace) -> int:
         ("simulated", _driver.simulated_target, True),
         ("ptxas", _describe_ptxas, True),
         ("libdevice", _describe_libdevice, True),
+        ("tl.launch", _describe_device_runtime, False),
         ("AMD tools", _describe_amd_tools, False),
         ("GPU", _describe_gpu, False),
         ("cache", _describe_cache, True),

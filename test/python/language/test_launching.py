@@ -141,6 +141,17 @@ x.cpu()
 
 
 @tegula.jit
+def idle():
+    pass
+
+
+@tegula.jit
+def add_and_launch(a, b):
+    tl.launch(idle, (1,))
+    return a + b
+
+
+@tegula.jit
 def misuse(x, n, CASE: tl.constexpr):
     tile = tl.arange(0, 4)
     if CASE == "tile":
@@ -153,6 +164,8 @@ def misuse(x, n, CASE: tl.constexpr):
         tl.launch(double, (n / 2,), x, n, 64)
     elif CASE == "callee":
         tl.launch(tl.sum, (1,), x)
+    elif CASE == "combiner":
+        tl.store(x, tl.reduce(tile, 0, add_and_launch))
     elif CASE == "warps":
         tl.launch(double, (1,), x, n, 64, num_warps=3)
     else:
@@ -167,6 +180,7 @@ def misuse(x, n, CASE: tl.constexpr):
         ("grid", "a grid of one to three integers"),
         ("extent", "made of integer scalars, got a run-time fp32"),
         ("callee", "needs a @tegula.jit function"),
+        ("combiner", "cannot be launched from a combiner"),
         ("warps", "power of two from 1 to 32, got 3"),
         ("child", r"tl.arange\(0, BLOCK\)(.|\n)*tl.launch\(double"),
     ],
