@@ -45,6 +45,22 @@ static Object describe(Operation *op, Type type) {
                 {"element_bytes", tile::getElementBytes(type)}};
 }
 
+/// A conversion stands at its tile's line. What a loop carries or a branch
+/// gives has none, unless it is a tile that was loaded ahead.
+static Location locate(block::ConvertOp convert) {
+  Value tile = convert.getSource();
+  auto loop = dyn_cast<scf::ForOp>(tile.getParentBlock()->getParentOp());
+  if (auto carried = dyn_cast<BlockArgument>(tile); carried && loop) {
+    Value next = loop.getTiedLoopYieldedValue(carried)->get();
+    if (next.getDefiningOp<tile::LoadOp>())
+      return next.getLoc();
+  }
+  Operation *maker = tile.getDefiningOp();
+  bool hasLine = maker && !isa<RegionBranchOpInterface>(maker);
+  return hasLine || convert->use_empty() ? convert.getLoc()
+                                         : convert->user_begin()->getLoc();
+}
+
 namespace {
 /// Gathers the facts of one op.
 class Reader {
@@ -238,10 +254,7 @@ std::optional<Object> Reader::read(Operation *op) {
         RegisterLayout from = block::getLayout(convert.getSource().getType());
         RegisterLayout to = block::getLayout(convert.getType());
         facts = describe(op, convert.getType());
-        // What comes out of a loop or a branch has no line of its own.
-        Operation *maker = convert.getSource().getDefiningOp();
-        if (!op->use_empty() && (!maker || isa<RegionBranchOpInterface>(maker)))
-          facts["stack"] = describe(op->user_begin()->getLoc());
+        facts["stack"] = describe(locate(convert));
         facts["from"] = describe(from);
         facts["layout"] = describe(to);
         readConversion(from, to, convert.getType());
