@@ -11,6 +11,7 @@ times are the GPU's, for the kernels alone. Exits 1 if Tegula fails on an operat
 """
 
 import argparse
+import contextlib
 import importlib
 import os
 import statistics
@@ -98,17 +99,18 @@ def pose_as_gpu():
     importlib.import_module("liger_kernel.ops.dyt").infer_device = lambda: "cuda"
 
 
-def import_gemlite_on_host():
-    """It makes tables on each GPU, and finds them by a tensor's device."""
+@contextlib.contextmanager
+def pose_for_gemlite():
+    """As it is imported it makes tables on each GPU, which it finds by a tensor's device."""
 
     def on_host(make):
         return lambda *args, device=None, **options: make(*args, **options)
 
+    torch.Tensor.device = property(lambda tensor: torch.device("cpu", 0))
     makers = {name: on_host(getattr(torch, name)) for name in ("tensor", "zeros", "empty", "full")}
     posing = {"device_count": lambda: 1, "is_available": lambda: True}
     with mock.patch.multiple(torch, **makers), mock.patch.multiple(torch.cuda, **posing):
-        importlib.import_module("gemlite")
-    torch.Tensor.device = property(lambda tensor: torch.device("cpu", 0))
+        yield
 
 
 def work(task, names, device, folder):
@@ -121,11 +123,12 @@ def work(task, names, device, folder):
         except FileExistsError:
             continue
         try:
-            if device == "cpu" and name.startswith("gemlite"):
-                import_gemlite_on_host()
+            poses = device == "cpu" and name.startswith("gemlite")
             torch.manual_seed(0)
             with torch.device(device):
-                row = task(CASES[name](large=device == "cuda"))
+                with pose_for_gemlite() if poses else contextlib.nullcontext():
+                    case = CASES[name](large=device == "cuda")
+                row = task(case)
         except Exception as error:
             traceback.print_exc(limit=-3)
             row = {"failed": f"{type(error).__name__}: {error}".splitlines()[0][:200]}

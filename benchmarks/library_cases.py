@@ -117,6 +117,11 @@ def swiglu_gate_up(large):
     )
 
 
+@case("liger.softmax_wide")
+def softmax_wide(large):
+    return Case(liger("softmax"), lambda x: x.softmax(-1), [normal(512 if large else 1, 70000)])
+
+
 @case("liger.rms_norm_narrow")
 def rms_norm_narrow(large):
     """Many short rows take other kernels."""
@@ -184,6 +189,16 @@ def cross_entropy(large):
         lambda x, y: liger("cross_entropy")(x, y, label_smoothing=0.1, softcap=30.0),
         lambda x, y: F.cross_entropy((x / 30).tanh() * 30, y, label_smoothing=0.1),
         [normal(rows, classes), labels(rows, classes)],
+    )
+
+
+@case("liger.cross_entropy_by_row")
+def cross_entropy_by_row(large):
+    shape = (2048, 32000) if large else (5, 1003)
+    return Case(
+        partial(liger("cross_entropy"), reduction="none", in_place=True),
+        partial(F.cross_entropy, reduction="none"),
+        [normal(*shape), labels(*shape)],
     )
 
 
@@ -531,18 +546,33 @@ CASES |= {
     for bits, rows in ((4, 1), (4, 16), (4, 256), (2, 1), (1, 16), (8, 1), (8, 16))
 }
 
+
+def gemlite_packing(axis, large):
+    load_gemlite()
+    bitpack, size = import_module("gemlite.bitpack"), 4096 if large else 128
+
+    def round_trip(x):
+        packed, _ = getattr(bitpack, f"pack_weights_over_{axis}")(x, 4, 32, False)
+        return getattr(bitpack, f"unpack_over_{axis}")(packed, 4, size, torch.uint8)
+
+    return Case(round_trip, torch.Tensor.float, [torch.randint(16, (size, size)).byte()], 0)
+
+
+CASES |= {f"gemlite.pack_{axis}": partial(gemlite_packing, axis) for axis in ("rows", "cols")}
+
 # gemlite's recipes, with the bits of their narrowest float, or 8.
 GEMLITE_FORMATS = {
     "A16W8_INT8": 8,
     "A16W8_FP8": 8,
     "A8W8_int8_dynamic": 8,
     "A8W8_fp8_dynamic": 8,
-    "A8W8_fp8_dynamic_blocks": 8,
+    "A8W8_fp8_dynamic:blocks": 8,
     "A8W4_HQQ_INT_dynamic": 8,
     "A16W158_INT": 8,
     "A8W158_INT_dynamic": 8,
     "A16W8_MXFP": 8,
     "A8W8_MXFP_dynamic": 8,
+    "A8W8_MXFP_dynamic:groups": 8,
     "A16W4_MXFP": 4,
     "A8W4_MXFP_dynamic": 4,
     "A4W4_MXFP_dynamic": 4,
@@ -555,8 +585,9 @@ def gemlite_format(name, rows, large):
     """Against torch the tolerance is that of quantising. Against Triton it is not."""
     size, half = 4096 if large else 256, torch.bfloat16
     load_gemlite()
-    options = {"block_quant": True} if name.endswith("_blocks") else {}
-    recipe = getattr(import_module("gemlite.helper"), name.removesuffix("_blocks"))
+    kind, _, scaling = name.partition(":")
+    options = {"blocks": {"block_quant": True}, "groups": {"post_scale": False}}.get(scaling, {})
+    recipe = getattr(import_module("gemlite.helper"), kind)
     recipe = recipe(torch.empty(0).device, dtype=half, **options)
     weights = torch.randn(size, size) / 64
     if "158" in name:
@@ -572,6 +603,8 @@ def gemlite_format(name, rows, large):
         linear.weight.data.copy_(weights)
         with torch.compiler.set_stance("force_eager"):
             layer = recipe.from_linear(linear)
+    if rows == 1:
+        layer = partial(layer.forward_manual, matmul_type="GEMV")
     if name == "A4W4_NVFP_dynamic":  # Its programs meet through relaxed atomics, which is a race.
         layer = mock.patch.dict(os.environ, TEGULA_CHECK_RACES="0")(layer.forward)
     tolerance = {8: 0.06, 4: 0.2}[GEMLITE_FORMATS[name]]
@@ -583,3 +616,4 @@ CASES |= {
     for name in GEMLITE_FORMATS
     for rows in (16, 256)
 }
+CASES["gemlite.A16W4_MXFP_gemv"] = partial(gemlite_format, "A16W4_MXFP", 1)
