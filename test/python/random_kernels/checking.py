@@ -14,6 +14,7 @@ import tegula
 import tegula.language as tl
 from random_kernels.oracle import expected_outputs
 from random_kernels.program import MIDDLE, UNWRITTEN, inputs
+from tegula.layout import Swizzle
 from tiles import DEVICE, TORCH_TYPES
 
 FILE_NAME = "<random kernel>"
@@ -34,7 +35,7 @@ def _device_inputs():
 
 def _define_kernel(source):
     linecache.cache[FILE_NAME] = (0, None, f"{source}\n".splitlines(keepends=True), FILE_NAME)
-    scope = {"tl": tl, "MIDDLE": MIDDLE, "__name__": __name__}
+    scope = {"tl": tl, "MIDDLE": MIDDLE, "Swizzle": Swizzle, "__name__": __name__}
     exec(compile(source, FILE_NAME, "exec"), scope)
     return tegula.jit(scope["kernel"], do_not_specialize=["a", "b"])
 

@@ -140,6 +140,7 @@ class Generator(Views):
             at = pointer if advances else f"{pointer} + {k} * {k_step}"
             if wanders:
                 at += f" + tl.load(in_int32 + MIDDLE + {k}) % 8 * 16"
+            options += self.swizzle((width, depth))
             tile = self.let(f"tl.load({at}{options}){'.T' * is_flipped}")
             if advances:
                 self.line(f"{pointer} += {depth} * {k_step}")

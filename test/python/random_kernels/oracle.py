@@ -39,7 +39,7 @@ class Pointer:
         return mask, offsets
 
 
-def load(pointer, mask=True, other=0):
+def load(pointer, mask=True, other=0, swizzle=None):
     mask, offsets = pointer.live(mask)
     values = np.full(mask.shape, other, pointer.array.dtype)
     values[mask] = pointer.array[offsets]
@@ -213,6 +213,7 @@ def expected_outputs(program, launch):
     scope = {
         "tl": tl,
         "MIDDLE": MIDDLE,
+        "Swizzle": lambda *numbers: None,
         "range": loop,
         "quotient": lambda x, y: (x - np.fmod(x, y)) // y,
         "remainder": np.fmod,

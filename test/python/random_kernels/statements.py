@@ -57,6 +57,7 @@ class Statements:
 
     def __init__(self, seed):
         self.rng = rng = random.Random(seed)
+        self.advice = random.Random(f"advice {seed}")  # For what changes no result.
         self.pick = lambda *choices: rng.choice(choices)
         self.chance = lambda p: rng.random() < p
         self.programs = self.pick(1, 2, 3, 3, 6)
@@ -240,6 +241,16 @@ class Statements:
         mask = self.within_live_part(self.mask(indices), shape)
         return f", mask={mask}{self.pick('', ', other=0', ', other=2')}" if mask else ""
 
+    def swizzle(self, shape):
+        """Now and then, the option that pins a load's layout in shared memory."""
+        room, rng = math.prod(shape).bit_length() - 1, self.advice
+        if room < 2 or math.prod(shape) != 1 << room or rng.random() > 0.05:
+            return ""
+        bits = rng.randint(0, min(3, room // 2))
+        shift = rng.randint(bits, min(room - bits, 5))
+        base = rng.randint(0, min(room - bits - shift, 4))
+        return f", swizzle=Swizzle({bits}, {base}, {rng.choice([shift, shift, -shift])})"
+
     # Memory
 
     def load(self, shape=None, type=None):
@@ -256,7 +267,7 @@ class Statements:
             terms.append(f"tl.cast({x} % 64, tl.int32) * {self.pick(1, 16)}")
         offsets = " + ".join(terms or [self.start()])
         pointer = f"in_{type} + MIDDLE + {self.pick(offsets, f'({offsets})')}"
-        text = f"tl.load({pointer}{self.access_options(indices, shape)})"
+        text = f"tl.load({pointer}{self.access_options(indices, shape)}{self.swizzle(shape)})"
         return self.define(text, type, shape, LARGEST_INPUT_FLOAT * (type in EXACT))
 
     def own_cells(self, x):
