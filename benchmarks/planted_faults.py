@@ -1,0 +1,94 @@
+"""Plants faults in the compiler, one at a time, and counts the random programs until one shows.
+
+    python benchmarks/planted_faults.py [NAME ...]
+
+It edits the checkout and rebuilds `build/`, and puts both back. It exits 1 if a fault stays hidden.
+"""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+MOST_PROGRAMS = 1500
+
+# The target, the file, a piece of it, and what takes its place.
+FAULTS = {
+    "negative-remainder": (
+        "sm_90a", "lib/Analysis/Patterns.cpp",
+        "? true : ranges.get(lhs).isAtLeast(0)", "? true : Proof(true)",
+    ),
+    "inclusive-mask": (
+        "sm_90a", "lib/Analysis/Patterns.cpp", "{slt, sge, ult, uge}", "{slt, sle, sge, ult, uge}",
+    ),
+    "fill-taken-for-zero": (
+        "sm_90a", "lib/Analysis/Extents.cpp", "|| isZero(load.getFill())", "|| true",
+    ),
+    "loop-start-ignored": (
+        "sm_90a", "lib/Transforms/Simplify/CloseInductions.cpp",
+        "resize(loop.getLowerBound(), wide)", "makeConstant(0, wide)",
+    ),
+    "no-barrier-between-trips": (
+        "sm_90a", "lib/Transforms/Memory/InsertBarriers.cpp",
+        "grew |= state.merge(inner)", "state.merge(inner)",
+    ),
+    "early-wait": ("sm_80", "lib/Lowering/Channels.cpp", "getSlots() - 2", "getSlots() - 1"),
+    "no-fence-before-refill": (
+        "sm_90a", "lib/Lowering/Channels.cpp",
+        "isReadIntoRegisters(op.getChannel().getDefiningOp())", "false",
+    ),
+    "reverse-scan": ("sm_90a", "lib/Lowering/Combining.cpp", "reverse ? varying : 0", "0"),
+    "copies-counted": ("sm_90a", "lib/Lowering/Combining.cpp", "e.both(exists, isCounter)", "exists"),
+    "wrong-lane": (
+        "gfx942", "lib/Target/AMD/Instructions.cpp", "move(kMirrorEight, 7)", "move(kMirrorEight, 4)",
+    ),
+    "padding-one-short": (
+        "sm_90a", "python/tegula/language/_padding.py", "axis) < shape[axis]", "axis) <= shape[axis]",
+    ),
+    "view-without-lower-bound": (
+        "sm_90a", "python/tegula/language/_views.py", "(x >= 0) & (x < n)", "(x < n)",
+    ),
+}  # fmt: skip
+
+
+def build():
+    subprocess.run(["ninja", "-C", ROOT / "build", "TegulaPython"], check=True, capture_output=True)
+
+
+def search(target, file, right, wrong):
+    """How the first program fails, or None."""
+    source = (ROOT / file).read_text()
+    if source.count(right) != 1:
+        sys.exit(f"{file} no longer holds `{right}` just once")
+    try:
+        (ROOT / file).write_text(source.replace(right, wrong))
+        build()
+        options = ["0", str(MOST_PROGRAMS), "--stop", "--shrink=0", f"--verify={MOST_PROGRAMS}"]
+        result = subprocess.run(
+            [sys.executable, "-B", "-m", "random_kernels", *options],
+            cwd=ROOT / "test" / "python",
+            env=os.environ | {"TEGULA_TARGET": target},
+            capture_output=True,
+            text=True,
+        )
+    finally:
+        (ROOT / file).write_text(source)
+    return found[0] if (found := re.match("seed .*", result.stdout)) else None
+
+
+def main(names):
+    hidden = 0
+    try:
+        for name in names or FAULTS:
+            found = search(*FAULTS[name])
+            hidden += not found
+            print(f"{name}: {found or 'NOT FOUND'}", flush=True)
+    finally:
+        build()
+    return int(bool(hidden))
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
