@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from tegula import _native
 from tegula._explain.findings import Facts, Finding, Place, Reader, count, size, tile, users_frames
+from tegula.runtime import _driver
 from tegula.runtime.compiled import CompiledKernel, get_stages
 
 # A multiprocessor's registers lie in four files, and a thread gets them eight at a time.
@@ -78,7 +79,7 @@ class Report:
         self.assembly: str = kernel.asm[self.assembly_name]
         registers, usage = kernel.n_regs, kernel._build.usage
         facts = json.loads(_native.explain(kernel._build.stages["block"]))
-        chip = next(chip for chip in _native.get_chips() if chip.name == self.target)
+        chip = _driver.get_chip(self.target)
         warps = kernel.metadata.threads // chip.warp_size
         self._home = users_frames(facts["stack"]) or ((kernel.name, 1, 1),)
         self._facts = {

@@ -49,6 +49,14 @@ def pointee(pointer: Any, writes: bool = False) -> dtype:
     return type.element_ty
 
 
+def element_at(base: Any) -> dtype:
+    """The type of the array that starts at `base`."""
+    element = pointee(base)
+    if base.shape:
+        raise CompilationError(f"the base is one pointer, got {describe(base)}")
+    return element
+
+
 def as_mask(mask: Any) -> tensor | None:
     if mask is None or mask is True:
         return None

@@ -6,13 +6,11 @@ holds anything: accesses mask it, and operations that combine elements first mak
 
 from __future__ import annotations
 
-import functools
-import operator
 from collections.abc import Iterable
 from typing import Any
 
 from tegula.errors import CompilationError
-from tegula.language._tensor import Shape, convert, emit, tensor
+from tegula.language._tensor import Shape, all_of, convert, emit, tensor
 from tegula.language._types import block_type, int32, pad_extent, shaped
 
 
@@ -46,7 +44,7 @@ def without_padding(mask: tensor | None, shape: Shape, axes: Iterable[int] | Non
     for axis in range(len(shape)) if axes is None else axes:
         if pad_extent(shape[axis]) != shape[axis]:
             terms.append(positions(shape, axis) < shape[axis])
-    return functools.reduce(operator.and_, terms) if terms else None
+    return all_of(terms)
 
 
 def refuse_padding(x: tensor, user: str) -> None:

@@ -12,6 +12,7 @@ from tegula.language._padding import cropped, has_padding, padded, positions, un
 from tegula.language._tensor import (
     Shape,
     as_axis,
+    as_order,
     as_shape,
     as_tensor,
     constant,
@@ -162,11 +163,8 @@ def expand_dims(input: Any, axis: Any) -> tensor:
 def permute(input: Any, *dims: Any) -> tensor:
     """Reorder the axes: axis `i` of the result is axis `dims[i]` of `input`."""
     x = as_tensor(input)
-    axes = list(range(len(x.shape)))
-    order = [as_axis(axis, len(axes)) for axis in as_shape(dims)]
-    if sorted(order) != axes:
-        raise CompilationError(f"the order {order} must name each of the axes {axes} once")
-    if order == axes:
+    order = as_order(dims, len(x.shape))
+    if order == sorted(order):
         return x
     type = block_type(x.dtype, tuple(x.shape[axis] for axis in order))
     result = convert("tile.transpose", x, type, f" {order}")

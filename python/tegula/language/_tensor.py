@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import copy
+import functools
 import math
+import operator
 import struct
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
@@ -231,13 +233,24 @@ def refuse_pointers(use: str, *values: Any) -> None:
         )
 
 
+def if_known(value: Any) -> Any:
+    """A constant scalar as a plain number, and anything else as it is."""
+    is_constant = isinstance(value, tensor) and not value.shape and value._literal is not None
+    return value._literal if is_constant else value
+
+
+def all_of(terms: Sequence[Any]) -> Any:
+    """The conjunction of masks. None stands for that of no masks."""
+    return functools.reduce(operator.and_, terms) if terms else None
+
+
 def as_int(value: Any, role: str) -> int:
     """An integer that must be known while compiling."""
-    known = value._literal if isinstance(value, tensor) and not value.shape else value
+    known = if_known(value)
     if isinstance(known, int):
         return int(known)
     refuse_pointers(f"take {role} from", value)
-    if known is None and isinstance(value, tensor):
+    if isinstance(known, tensor) and not known.shape:
         raise CompilationError(
             f"{role} must be an integer that is known while compiling, got {describe(value)}",
             help="annotate the parameter or the variable that it comes from with `: tl.constexpr`",
@@ -263,6 +276,14 @@ def as_shape(extents: Any) -> Shape:
     elif len(extents) == 1 and isinstance(extents[0], tuple):
         extents = extents[0]
     return tuple(as_int(extent, "a tile's extent") for extent in extents)
+
+
+def as_order(axes: Any, rank: int) -> list[int]:
+    """A permutation of the axes."""
+    order, every = [as_axis(axis, rank) for axis in as_shape(axes)], list(range(rank))
+    if sorted(order) != every:
+        raise CompilationError(f"the order {order} must name each of the axes {every} once")
+    return order
 
 
 def one_of(value: Any, role: str, choices: Iterable[Any]) -> Any:

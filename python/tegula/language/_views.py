@@ -13,9 +13,17 @@ from typing import Any, NamedTuple, TypeVar
 
 from tegula.language._builder import builtin
 from tegula.language._debug import device_assert
-from tegula.language._memory import load, pointee, store
+from tegula.language._memory import element_at, load, store
 from tegula.language._padding import positions
-from tegula.language._tensor import Composite, as_axis, as_shape, as_tensor, tensor
+from tegula.language._tensor import (
+    Composite,
+    all_of,
+    as_axis,
+    as_shape,
+    as_tensor,
+    if_known,
+    tensor,
+)
 
 _V = TypeVar("_V", bound="View")
 Numbers = tuple[Any, ...]
@@ -27,9 +35,7 @@ def _known(*values: Any) -> bool:
 
 def _numbers(values: Any) -> Numbers:
     """A tuple, with its constant scalars as plain numbers."""
-    items = values if isinstance(values, tuple) else (values,)
-    is_constant = [isinstance(x, tensor) and not x.shape and x._literal is not None for x in items]
-    return tuple(x._literal if known else x for x, known in zip(items, is_constant, strict=True))
+    return tuple(map(if_known, values if isinstance(values, tuple) else (values,)))
 
 
 def _times(a: Any, b: Any) -> Any:
@@ -188,7 +194,7 @@ class View(Composite):
         _require(len(index) == self.rank, f"the view has {self.rank} axes, got the index {index}")
         offset, checks = self._locate(index)
         tests = [(x >= 0) & (x < n) for x, n in (*zip(index, self.lengths, strict=True), *checks)]
-        return offset, functools.reduce(operator.and_, tests) if tests else True
+        return offset, all_of(tests) if tests else True
 
     @builtin
     def offset(self, index: Any) -> Any:
@@ -394,8 +400,7 @@ def make_view(base: Any, lengths: Any, strides: Any = None) -> tensor_view:
 
     Without `strides` the elements are packed in row-major order.
     """
-    pointee(base)
-    _require(not base.shape, f"the base is one pointer, got {base.type}")
+    element_at(base)
     view = object.__new__(tensor_view)
     vars(view).update(vars(lengths if isinstance(lengths, View) else View(lengths, strides)))
     view.base = base

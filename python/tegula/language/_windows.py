@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import functools
 import operator
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from tegula.errors import CompilationError
 from tegula.language import _atomics, _memory, _types
@@ -13,8 +12,17 @@ from tegula.language._builder import builtin
 from tegula.language._casts import to
 from tegula.language._creation import arange
 from tegula.language._indexing import along_axis
-from tegula.language._memory import Window, padding_value, pointee
-from tegula.language._tensor import as_axis, as_shape, as_tensor, describe, method, tensor
+from tegula.language._memory import Window, element_at, padding_value
+from tegula.language._tensor import (
+    all_of,
+    as_axis,
+    as_order,
+    as_shape,
+    as_tensor,
+    describe,
+    method,
+    tensor,
+)
 from tegula.language._types import block_type, dtype, int32, int64, pointer_type
 
 MAX_DESCRIPTOR_RANK = 5
@@ -36,9 +44,7 @@ class _StridedArray(Window):
     def __init__(
         self, base: Any, shape: Any, strides: Any, block_shape: Any, extent_type: dtype
     ) -> None:
-        self.block_type = block_type(pointee(base), as_shape(block_shape))
-        if base.shape:
-            raise CompilationError(f"the base is one pointer, got {describe(base)}")
+        self.block_type = block_type(element_at(base), as_shape(block_shape))
         self.base = base
         self.shape = _scalars(shape, "shape", len(self.block_shape), extent_type)
         self.strides = _scalars(strides, "strides", len(self.block_shape), int64)
@@ -58,7 +64,7 @@ class _StridedArray(Window):
         for index, stride in zip(indices, self.strides, strict=True):
             pointer += index if stride._literal == 1 else to(index, int64) * stride
         bounds = [(indices[axis] >= 0) & (indices[axis] < self.shape[axis]) for axis in checked]
-        return pointer, functools.reduce(operator.and_, bounds) if bounds else None
+        return pointer, all_of(bounds)
 
 
 class block_pointer(_StridedArray):
@@ -90,9 +96,7 @@ def make_block_ptr(
 ) -> block_pointer:
     """Point to the block at `offsets` of an array. The strides, not `order`, give its layout."""
     pointer = block_pointer(base, shape, strides, offsets, block_shape)
-    axes = list(range(len(pointer.shape)))
-    if sorted(as_shape(order)) != axes:
-        raise CompilationError(f"the order {order} must name each of the axes {axes} once")
+    as_order(order, len(pointer.shape))
     return pointer
 
 
@@ -122,6 +126,10 @@ def _descriptor_atomic(atomic: Callable[..., tensor]) -> Callable[..., None]:
     return builtin(update)
 
 
+class _DescriptorType(NamedTuple):
+    block_type: block_type
+
+
 class tensor_descriptor(_StridedArray):
     """An array that is read and written in blocks. Accesses stay inside it."""
 
@@ -136,6 +144,10 @@ class tensor_descriptor(_StridedArray):
     @property
     def dtype(self) -> _types.dtype:
         return self.block_type.scalar
+
+    @property
+    def type(self) -> _DescriptorType:
+        return _DescriptorType(self.block_type)
 
     def _inside(self, indices: Sequence[tensor]) -> tuple[tensor, Any]:
         return self._access(indices, range(len(indices)))

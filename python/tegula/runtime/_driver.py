@@ -109,7 +109,7 @@ class Driver:
         if device := find_device():
             name, warp_size = device.properties.chip, device.properties.warp_size
         else:
-            name, warp_size = simulated_target(), _simulated_chip().warp_size
+            name, warp_size = simulated_target(), get_chip(simulated_target()).warp_size
         if name.startswith("gfx"):
             return GPUTarget("hip", name, warp_size)
         return GPUTarget("cuda", int(name.removeprefix("sm_").removesuffix("a")), warp_size)
@@ -133,7 +133,7 @@ class Driver:
 
     def get_device_properties(self, device: int | None = None) -> dict[str, int]:
         if find_device() is None:
-            chip = _simulated_chip()
+            chip = get_chip(simulated_target())
             return {
                 "max_shared_mem": chip.shared_bytes,
                 "max_num_regs": chip.registers,
@@ -157,8 +157,7 @@ class Driver:
         }
 
 
-def _simulated_chip() -> _native.Chip:
-    target = simulated_target()
+def get_chip(target: str) -> _native.Chip:
     return next(chip for chip in _native.get_chips() if chip.name == target)
 
 

@@ -178,4 +178,4 @@ class ChipOptions:
 def options(target: str | None = None) -> ChipOptions:
     """Return what a chip offers. The default is the current GPU, or else the simulated chip."""
     name = _compiler.check_target(target) if target else _driver.current_target()
-    return ChipOptions(next(chip for chip in _native.get_chips() if chip.name == name))
+    return ChipOptions(_driver.get_chip(name))

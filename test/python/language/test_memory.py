@@ -250,7 +250,7 @@ def test_a_descriptor_of_three_axes():
 def shuffle_rows(x, out, totals, rows):
     picked = tl.load(rows + tl.arange(0, 8))
     source = tl.make_tensor_descriptor(x, [10, 16], [16, 1], [1, 16])
-    target = tl.make_tensor_descriptor(out, [10, 16], [16, 1], [1, 16])
+    target = tl.make_tensor_descriptor(out, [10, 16], [16, 1], source.type.block_type.shape)
     block = source.gather(picked, 0)
     target.scatter(block, 9 - picked, 0)
     tl.make_tensor_descriptor(totals, [6, 16], [16, 1], [8, 16]).atomic_add([0, 0], block)
