@@ -13,7 +13,7 @@ from tegula._frontend import KernelFunction
 from tegula.aot import _bundle, _c_source, _interface
 from tegula.language._constexpr import constexpr
 from tegula.runtime import _compiler, _signature
-from tegula.runtime.compiled import get_stages
+from tegula.runtime.compiled import CompiledKernel, get_stages
 
 _OPTIONS = {"num_warps", "num_stages", "maxnreg", "enable_fp_fusion", "debug", "extern_libs"}
 _IR_TYPES = {
@@ -148,9 +148,10 @@ def _make_bundle(
 ) -> dict[str, bytes]:
     variants: list[_bundle.StoredVariant] = []
     for request in requests:
-        builds = [_compiler.build(request, sample).stages for sample in _samples(arguments)]
+        builds = [_compiler.build(request, sample) for sample in _samples(arguments)]
+        kernels = [CompiledKernel(request, build) for build in builds]
         kind = get_stages(request.target)[-1]
-        binaries = {stages["plan"].decode(): stages[kind] for stages in builds}
+        binaries = {kernel.asm["plan"]: kernel.asm[kind] for kernel in kernels}
         for number, (plan, binary) in enumerate(binaries.items(), start=1):
             suffix = f".{number}" if number < len(binaries) else ""
             file = f"{name}.{request.target}{suffix}.{kind}"

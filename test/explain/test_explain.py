@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import slow_kernels
-from slow_kernels import FAST, SLOW
 
+import slow_kernels
 import tegula
 import tegula.language as tl
+from slow_kernels import FAST, SLOW
 from tegula import _native
 from tegula.layout import Swizzle
 
@@ -211,6 +211,14 @@ def test_the_options_of_the_command(explain):
     result = explain("script.py", "--target", "gfx942", "--kernel", "gather", "--no-simulation")
     assert "sum 0.0" in result.stderr and "fill" not in result.stdout
     assert "gather for gfx942: 1 thing to improve" in result.stdout
+
+
+def test_kernels_that_are_compiled_ahead_of_time(explain, tmp_path):
+    bundle = (
+        "tegula.aot.compile(fill, signature='*fp32,512', grid='1', targets=['sm_80'], output='.')"
+    )
+    (tmp_path / "bundle.py").write_text(f"import tegula.aot\nfrom script import fill\n{bundle}")
+    assert "fill for sm_80" in explain("bundle.py").stdout
 
 
 def test_a_script_that_fails_is_still_explained(explain):
