@@ -89,7 +89,8 @@ def find_device_runtime(ptxas: str) -> list[str]:
         if not (path := next(filter(os.path.isfile, paths), None)):
             raise LaunchError(
                 f"tl.launch needs NVIDIA's {os.path.basename(names[0])}, which was not found\n"
-                "help: run `pip install nvidia-cuda-nvcc nvidia-cuda-runtime`, or set CUDA_HOME"
+                "help: install nvidia-cuda-nvcc and nvidia-cuda-runtime of one version, "
+                "or set CUDA_HOME"
             )
         found.append(path)
     return [found[0], f"-L{os.path.dirname(found[1])}", "-lcudadevrt"]
