@@ -40,18 +40,22 @@ const MatrixInstruction *tegula::chooseInstruction(tile::DotOp dot,
   bool allowsTf32 = dot.getPrecision() == tile::Precision::Tf32;
   ArrayRef<int64_t> a = dot.getLhs().getType().getShape();
   ArrayRef<int64_t> c = dot.getType().getShape();
-  // Of the instructions that overhang the result or leave warps idle, the
+  // Of the instructions that overhang the tiles or leave warps idle, the
   // smallest wastes least.
   const MatrixInstruction *smallest = nullptr;
+  auto getWaste = [&](const MatrixInstruction &row) {
+    return std::pair(std::max<int64_t>(row.k, a.back()), row.m);
+  };
   for (const MatrixInstruction &row : settings.getChip().matrixInstructions) {
-    if (!hasTypes(dot, row, allowsTf32) || a.back() < row.k ||
+    if (!hasTypes(dot, row, allowsTf32) ||
         settings.getWarps(dot) < 1U << row.c.warps.size())
       continue;
     int64_t down = c[c.size() - 2] / row.m, across = c.back() / row.n;
     bool employsAll = (byRows ? down : down * across) >= settings.getWarps(dot);
-    if (down && across && (row.isAsync() ? c.size() == 2 : employsAll))
+    if (down && across && a.back() >= row.k &&
+        (row.isAsync() ? c.size() == 2 : employsAll))
       return &row;
-    if (!row.isAsync() && (!smallest || row.m < smallest->m))
+    if (!row.isAsync() && (!smallest || getWaste(row) < getWaste(*smallest)))
       smallest = &row;
   }
   return smallest;

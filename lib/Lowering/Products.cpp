@@ -77,6 +77,8 @@ private:
         span(splitBits(layout.getRegisterMask() & ~joinBits(covered))),
         [&](Index part) { return isWithin(part, axes, extents); });
   }
+  Values feed(const Factor &factor, const Fragment &fragment, Index part,
+              unsigned k);
   SharedFactor locateInMemory(const Factor &factor, Index part, unsigned k);
 
   Emitter &e;
@@ -122,15 +124,37 @@ Values Product::byScalars() {
   return sum;
 }
 
+/// Where an instruction is deeper than the factor, it gets zeros.
+Values Product::feed(const Factor &factor, const Fragment &fragment, Index part,
+                     unsigned k) {
+  auto findOverhang = [&](ArrayRef<MatrixStep> steps) {
+    unsigned bits = 0;
+    for (auto [bit, step] : enumerate(steps))
+      if (step.dimension == MatrixStep::K &&
+          !follow(step, factor.matrix, factor.axes) && step.length)
+        bits |= 1U << bit;
+    return bits;
+  };
+  Values values = factor.getFragment(fragment.elements, part, k);
+  Value *zero = Constant::getNullValue(values[0]->getType());
+  unsigned lanes = findOverhang(fragment.lanes);
+  for (auto [index, value] : enumerate(values)) {
+    if (index & findOverhang(fragment.elements))
+      value = zero;
+    else if (lanes)
+      value = e.ir.CreateSelect(e.hasBit(e.role.thread, lanes), zero, value);
+  }
+  return values;
+}
+
 Values Product::byWarps(const MatrixInstruction &instruction) {
   Bases covered = follow(instruction.c.elements, Matrix::C, axes);
   for (unsigned k = 0; k < depth; k += instruction.k) {
     for (Index part : getParts(covered)) {
       SmallVector<Index> elements = span(covered, part);
       put(sum, layout, elements,
-          e.isa->multiply(instruction, types,
-                          a.getFragment(instruction.a.elements, part, k),
-                          b.getFragment(instruction.b.elements, part, k),
+          e.isa->multiply(instruction, types, feed(a, instruction.a, part, k),
+                          feed(b, instruction.b, part, k),
                           take(sum, layout, elements)));
     }
   }

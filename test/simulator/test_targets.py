@@ -53,19 +53,19 @@ PRODUCTS = [
 ]
 
 
-@pytest.mark.parametrize("side", [16, 32])
+@pytest.mark.parametrize(("side", "depth"), [(16, 64), (32, 64), (16, 2)])
 @pytest.mark.parametrize(
     ("chip", "left", "right", "total"),
     [(chip, *types) for *types, chips in PRODUCTS for chip in TARGETS if re.fullmatch(chips, chip)],
     ids=str,
 )
-def test_products_use_the_matrix_unit(chip, left, right, total, side, monkeypatch):
+def test_products_use_the_matrix_unit(chip, left, right, total, side, depth, monkeypatch):
     monkeypatch.setenv("TEGULA_TARGET", chip)
     # Small integers are exact in every type, and so are their sums.
     random = torch.Generator().manual_seed(0)
-    a, b = torch.randint(-4, 5, (2, side * 64), generator=random)
-    a, b, c = a.view(side, 64), b.view(64, side), torch.empty(side, side, dtype=total)
-    kernel = multiply[(1,)](a.to(left), b.to(right), c, SIDE=side, K=64, num_warps=1)
+    a, b = torch.randint(-4, 5, (2, side * depth), generator=random)
+    a, b, c = a.view(side, depth), b.view(depth, side), torch.empty(side, side, dtype=total)
+    kernel = multiply[(1,)](a.to(left), b.to(right), c, SIDE=side, K=depth, num_warps=1)
     assert torch.equal(c, (a @ b).to(total))
     assert re.search("mma|mfma", assembly_of(kernel))
 

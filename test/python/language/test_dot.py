@@ -11,7 +11,9 @@ E4M3, E5M2 = torch.float8_e4m3fn, torch.float8_e5m2
 E2M1_VALUES = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6])
 
 
-@pytest.mark.parametrize("shape", [(1, 2, 32), (16, 16, 32), (64, 32, 64), (24, 40, 48)], ids=str)
+@pytest.mark.parametrize(
+    "shape", [(1, 2, 32), (16, 8, 3), (16, 16, 32), (64, 32, 64), (24, 40, 48)], ids=str
+)
 @pytest.mark.parametrize(
     ("left", "right", "result"),
     [

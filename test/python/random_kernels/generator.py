@@ -153,6 +153,7 @@ class Generator(Views):
         rows = rows or self.side(16, 32, 64, 64, 64, 128)
         columns = columns or self.side(8, 16, 32, 64, 64)
         depth = self.side(32, 64, 128) if "8" in type else self.side(16, 32, 64)
+        depth //= 4 if self.advice.random() < 0.05 else 1  # Less than an instruction takes.
         if options or type == "float64":  # Multiply-adds make long code.
             rows, columns, depth = min(rows, 64), min(columns, 64), min(depth, 32)
         total = self.pick(*SCALARS, depth * self.rng.randint(1, 5), "pid * 32")
@@ -192,7 +193,7 @@ class Generator(Views):
             with self.nested(f"if {k} {self.pick('==', '>', '% 3 ==')} {self.pick(0, 32, 'b')}:"):
                 self.line(self.pick("break", "continue", "return"))
         if style == "sliced":
-            part = self.pick(":8", "8:", "::2", "1::2")
+            part = self.pick(":8", "-8:", "::2", "1::2")
             x, y = f"{x}[:, {part}]", f"{y}[{part}]"
         if style == "computed" and type in FLOATS:
             x, y = self.pick((f"{x} - 1", y), (x, f"-{y}"))

@@ -57,7 +57,7 @@ class Statements:
 
     def __init__(self, seed):
         self.rng = rng = random.Random(seed)
-        self.advice = random.Random(f"advice {seed}")  # For what changes no result.
+        self.advice = random.Random(f"advice {seed}")  # For rare variations of the same kernel.
         self.pick = lambda *choices: rng.choice(choices)
         self.chance = lambda p: rng.random() < p
         self.programs = self.pick(1, 2, 3, 3, 6)
