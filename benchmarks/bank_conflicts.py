@@ -14,8 +14,10 @@ import tegula
 import tegula.language as tl
 from tegula.layout import Layout, Swizzle
 
-CONFLICTS = "derived__memory_l1_wavefronts_shared_excessive"
-LIMITS = [f"launch__occupancy_limit_{name}" for name in ("blocks", "registers", "warps")]
+# The conflicts, and the warps that a multiprocessor can hold.
+METRICS = (
+    "l1tex__data_bank_conflicts_pipe_lsu_mem_shared.sum,sm__maximum_warps_avg_per_active_cycle"
+)
 PLAIN = Swizzle(0, 0, 0)
 STEPS = 8
 
@@ -79,15 +81,7 @@ def count_conflicts(report):
 
 
 def main():
-    sections = ["--section=SourceCounters", "--section=Occupancy"]
-    command = [
-        "ncu",
-        "--csv",
-        "--print-units=base",
-        "--page=raw",
-        "--kernel-name=regex:probe_",
-        *sections,
-    ]
+    command = ["ncu", "--csv", "--page=raw", "--kernel-name=regex:probe_", f"--metrics={METRICS}"]
     run = subprocess.run(
         [*command, sys.executable, __file__, "--launch"], stdout=subprocess.PIPE, text=True
     )
@@ -97,14 +91,12 @@ def main():
     reports = [json.loads(line) for line in lines if line.startswith("{")]
     _units, *rows = csv.DictReader(line for line in lines if line.startswith('"'))
 
-    print(f"{'':62}{'conflicts':>16}{'blocks':>16}\n{'':62}" + f"{'explain':>8}{'ncu':>8}" * 2)
+    print(f"{'':62}{'conflicts':>16}{'warps':>16}\n{'':62}" + f"{'explain':>8}{'ncu':>8}" * 2)
     disagreements = 0
     for (kernel, dtype, side, _, layout), report, row in zip(CASES, reports, rows, strict=True):
-        conflicts, *limits = (int(float(row[x].replace(",", ""))) for x in (CONFLICTS, *LIMITS))
-        pairs = [(count_conflicts(report), conflicts)]
-        # The driver chooses how much of the cache is shared memory, so ncu's limit is another.
-        if report["occupancy"]["limit"] != "shared memory":
-            pairs.append((report["occupancy"]["blocks"], min(limits)))
+        predicted = count_conflicts(report), report["occupancy"]["warps"]
+        measured = (round(float(row[name].replace(",", ""))) for name in METRICS.split(","))
+        pairs = list(zip(predicted, measured, strict=True))
         disagreements += sum(ours != theirs for ours, theirs in pairs)
         title = f"{kernel.__name__}, {side} x {side} {str(dtype)[6:]}, {layout or 'unpinned'}"
         print(f"{title:62}" + "".join(f"{ours:8}{theirs:8}" for ours, theirs in pairs))
