@@ -82,6 +82,7 @@ def count_conflicts(report):
 
 def main():
     command = ["ncu", "--csv", "--page=raw", "--kernel-name=regex:probe_", f"--metrics={METRICS}"]
+    command.append("--clock-control=none")  # Counts do not depend on the clocks.
     run = subprocess.run(
         [*command, sys.executable, __file__, "--launch"], stdout=subprocess.PIPE, text=True
     )
