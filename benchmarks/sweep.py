@@ -130,6 +130,106 @@ def grouped_attention(heads, S, D, has_bias):
     return launch, out, ATTENTION_TILES[1:]
 
 
+def packed_weights(M, N, K):
+    a, scales, out = (normal(*shape, dtype=F16) for shape in ((M, K), (K // 128, N), (M, N)))
+    packed = torch.randint(1 << 31, (K // 8, N), dtype=torch.int32, device="cuda")
+
+    def launch(ks, **c):
+        grid = (N // c["BN"], cdiv(M, c["BM"]))
+        ks.variants.packed_weights[grid](a, packed, scales, out, M, N, K, 128, **c)
+
+    skinny = tiles((16, 64, 128, 4, 4), (16, 32, 128, 2, 4))
+    return launch, out, skinny if M <= 16 else MATMUL_TILES[:2]
+
+
+def block_scaled(M, N, K):
+    a, b, out = normal(M, K, dtype=FP8), normal(N, K, dtype=FP8), normal(M, N)
+    scales = normal(M, K // 128, dtype=F32), normal(N // 128, K // 128, dtype=F32)
+
+    def launch(ks, **c):
+        ks.variants.block_scaled[(M // c["BM"], N // c["BN"])](a, b, *scales, out, N, K, **c)
+
+    return launch, out, workloads.attention_tiles((128, 128, 8, 4), (64, 128, 4, 4))
+
+
+def paged_attention(sequences, S, D):
+    q, out = normal(sequences, 16, D), normal(sequences, 16, D)
+    k, v = normal(sequences * S, D), normal(sequences * S, D)
+    pages = torch.randperm(sequences * S // 16, device="cuda").int()
+
+    def launch(ks, **c):
+        ks.variants.paged_attention[(sequences,)](q, k, v, pages, out, S, D, **c)
+
+    return launch, out, workloads.warps(4, BN=64) + workloads.warps(4, 8, BN=128)
+
+
+def packed_attention(sequences, S, D):
+    starts = torch.randint(S // 4, S, (sequences,), device="cuda").cumsum(0)
+    q, k, v, out = (normal(int(starts[-1]), 16, D) for _ in range(4))
+    starts = torch.nn.functional.pad(starts, (1, 0)).int()
+
+    def launch(ks, **c):
+        grid = (S // c["BM"], 16, sequences)
+        ks.variants.packed_attention[grid](q, k, v, starts, out, 16, D, 128, **c)
+
+    return launch, out, ATTENTION_TILES
+
+
+def linear_attention(heads, S, D):
+    q, k, v, out = (normal(heads, S, D) for _ in range(4))
+
+    def launch(ks, **c):
+        ks.variants.linear_attention[(D // 64, heads)](q, k, v, out, S, D, **c)
+
+    return launch, out, workloads.warps(4, 8, BT=64, BV=64)
+
+
+def recurrence(batch, S, C):
+    x, decay, out = (normal(batch, S, C) for _ in range(3))
+
+    def launch(ks, **c):
+        ks.variants.recurrence[(C // c["BLOCK"], batch)](x, decay, out, S, C, **c)
+
+    return launch, out, workloads.warps(1, BLOCK=64) + workloads.warps(4, BLOCK=256)
+
+
+def layer_norm(rows, cols, block):
+    x, weight, out = normal(rows, cols), normal(cols), normal(rows, cols)
+
+    def launch(ks, **c):
+        ks.variants.layer_norm[(rows,)](x, weight, out, cols, **c)
+
+    return launch, out, workloads.warps(4, 8, BLOCK=block)
+
+
+def norm_gradient(rows, cols, programs):
+    x, dy, out = (normal(rows, cols) for _ in range(3))
+    sums = normal(programs, cols, dtype=F32)
+
+    def launch(ks, **c):
+        ks.variants.norm_gradient[(programs,)](x, dy, out, sums, rows, cols, **c)
+
+    return launch, out, workloads.warps(8, 16, BLOCK=cols)
+
+
+def matrix_vector(N, K):
+    w, x, out = normal(N, K), normal(K), normal(N)
+
+    def launch(ks, **c):
+        ks.variants.matrix_vector[(N // c["BN"],)](w, x, out, K, **c)
+
+    return launch, out, workloads.warps(4, BN=4, BK=1024) + workloads.warps(4, BN=16, BK=256)
+
+
+def column_sums(rows, cols):
+    x, out = normal(rows, cols), normal(cols)
+
+    def launch(ks, **c):
+        ks.variants.column_sums[(cols // c["BN"],)](x, out, rows, cols, **c)
+
+    return launch, out, workloads.warps(4, BM=64, BN=32) + workloads.warps(8, BM=128, BN=64)
+
+
 def rowwise(name, rows, cols, dtype=BF16):
     x, out = normal(rows, cols, dtype=dtype), normal(rows, cols, dtype=dtype)
     args = (x, normal(cols), out, cols, 1e-6) if name == "rms_norm" else (x, out, cols)
@@ -180,6 +280,20 @@ CASES = [
     (attention, 64, 2048, 32, False),
     (grouped_attention, 32, 4096, 128, False),
     (grouped_attention, 32, 2048, 64, True),
+    (packed_weights, 16, 8192, 8192),
+    (packed_weights, 2048, 4096, 4096),
+    (block_scaled, 4096, 4096, 4096),
+    (paged_attention, 256, 2048, 128),
+    (packed_attention, 16, 2048, 128),
+    (packed_attention, 16, 2048, 80),
+    (linear_attention, 128, 4096, 128),
+    (recurrence, 8, 2048, 4096),
+    (layer_norm, 8192, 4096, 4096),
+    (layer_norm, 8192, 5120, 1024),
+    (norm_gradient, 8192, 4096, 132),
+    (norm_gradient, 16384, 2048, 1056),
+    (matrix_vector, 14336, 4096),
+    (column_sums, 8192, 8192),
     (rowwise, "softmax", 65536, 781),
     (rowwise, "softmax", 262144, 128, F32),
     (rowwise, "softmax", 1024, 50257),

@@ -1,5 +1,7 @@
 #include "tegula/Analysis/Aliasing.h"
 
+#include "tegula/Analysis/Polynomial.h"
+
 #include "llvm/ADT/SetVector.h"
 
 using namespace mlir;
@@ -64,6 +66,47 @@ static Proof areDisjoint(const Roots &a, const Roots &b) {
       proof &=
           Proof::when(Expression::binary(Or, precedes(x, y), precedes(y, x)));
   return proof;
+}
+
+/// Whether `distance` may be a sum of strides, each times less than its extent
+/// in either direction. The longest stride is last.
+static bool mayReach(int64_t distance,
+                     ArrayRef<std::pair<int64_t, int64_t>> strides) {
+  if (strides.empty())
+    return distance == 0;
+  auto [stride, extent] = strides.back();
+  int64_t span = 0;
+  for (auto [inner, count] : strides.drop_back())
+    span += inner * (count - 1);
+  if (span >= stride)
+    return true;
+  int64_t steps = std::abs(distance) / stride,
+          rest = std::abs(distance) % stride;
+  return (steps < extent && mayReach(rest, strides.drop_back())) ||
+         (steps + 1 < extent && mayReach(stride - rest, strides.drop_back()));
+}
+
+bool tegula::areApart(Value a, Value b) {
+  if (tile::getShape(a.getType()) != tile::getShape(b.getType()))
+    return false;
+  std::optional<AffinePointers> first = expandPointers(a),
+                                second = expandPointers(b);
+  if (!first || !second || first->base != second->base ||
+      !first->wraps.empty() || !second->wraps.empty())
+    return false;
+  std::optional<int64_t> distance =
+      (first->offset - second->offset).getConstant();
+  SmallVector<std::pair<int64_t, int64_t>> strides;
+  for (auto [axis, extent] : llvm::enumerate(tile::getShape(a.getType()))) {
+    std::optional<int64_t> stride =
+        first->offset.getCoefficient(axis).getConstant();
+    if (!stride)
+      return false;
+    if (*stride)
+      strides.push_back({std::abs(*stride), extent});
+  }
+  llvm::sort(strides);
+  return distance && !mayReach(*distance, strides);
 }
 
 Proof tegula::mayPass(tile::LoadOp load, Operation *earlier) {

@@ -40,12 +40,11 @@ bool tegula::isWithin(Index element, const Axes &axes,
 std::optional<std::pair<unsigned, int64_t>>
 tegula::getConstantBound(const Polynomial &negative) {
   std::optional<unsigned> axis = negative.getSoleAxis();
-  Polynomial rest = negative.getCoefficient(Term::kNoAxis);
-  ArrayRef<Term> terms = rest.getTerms();
-  if (!axis || terms.size() != 1 || !terms[0].factors.empty() ||
-      terms[0].coefficient > 0 || terms[0].coefficient < INT32_MIN)
+  std::optional<int64_t> rest =
+      negative.getCoefficient(Term::kNoAxis).getConstant();
+  if (!axis || rest.value_or(0) >= 0)
     return std::nullopt;
-  return std::pair(*axis, -terms[0].coefficient);
+  return std::pair(*axis, -*rest);
 }
 
 /// The least constant bound on an axis of `tile`, or else its extent.
@@ -78,7 +77,7 @@ static std::optional<unsigned> followAxis(OpOperand &use, unsigned axis) {
           (*relation)(result.getMask(other)) == source.getMask(axis) &&
           (*relation)(result.at(other, 1)) == source.at(axis, 1))
         return other;
-  } else if (op->hasTrait<OpTrait::Elementwise>() && isPure(op) &&
+  } else if (op->hasTrait<OpTrait::Elementwise>() && isMemoryEffectFree(op) &&
              !isa<tile::AssemblyOp>(op)) {
     return axis;
   }

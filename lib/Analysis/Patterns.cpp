@@ -95,8 +95,8 @@ Proof Patterns::proveConstant(Operation *op, Index bits) {
   std::optional<LinearMap> relation = block::getOperandRelation(op);
   if (isa<tile::JoinOp>(op) && bits & 1)
     return false;
-  bool elementwise = op->hasTrait<OpTrait::Elementwise>() && isPure(op) &&
-                     !isa<tile::AssemblyOp>(op);
+  bool elementwise = op->hasTrait<OpTrait::Elementwise>() &&
+                     isMemoryEffectFree(op) && !isa<tile::AssemblyOp>(op);
   if (!relation && !elementwise && !isa<tile::HintOp>(op))
     return false;
 

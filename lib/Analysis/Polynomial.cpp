@@ -33,6 +33,13 @@ Polynomial Polynomial::getCoefficient(int axis) const {
   return result;
 }
 
+std::optional<int64_t> Polynomial::getConstant() const {
+  int64_t value = terms.empty() ? 0 : terms[0].coefficient;
+  if (*this == Term{value} && llvm::isInt<32>(value))
+    return value;
+  return std::nullopt;
+}
+
 std::optional<unsigned> Polynomial::getSoleAxis() const {
   Polynomial varying = *this - getCoefficient(Term::kNoAxis);
   if (varying.terms.size() != 1 || varying.terms[0].coefficient != 1 ||

@@ -5,8 +5,9 @@ using namespace tegula;
 
 ArrayRef<StringLiteral> tegula::getOptimizationNames() {
   static constexpr StringLiteral kNames[] = {
-      "vectorize", "pipeline",      "windows",   "roles",  "persist", "overlap",
-      "rotate",    "window-stores", "multicast", "spread", "trim"};
+      "vectorize", "pipeline", "windows",       "roles",     "persist",
+      "overlap",   "rotate",   "window-stores", "multicast", "spread",
+      "trim",      "reuse",    "shrink",        "load-ahead"};
   return kNames;
 }
 
@@ -64,6 +65,13 @@ unsigned Settings::getWarps(Operation *op) const {
     if (auto roles = dyn_cast<block::RolesOp>(op->getParentOp()))
       return roles.getWarps()[op->getParentRegion()->getRegionNumber()];
   return getNumber(kWarps, 4);
+}
+
+int64_t Settings::getRegisters() const {
+  return std::min(
+      getNumber(kMaxRegisters) ? getNumber(kMaxRegisters) : 256,
+      chip->registersPerMultiprocessor /
+          (getNumber(kWarps, 4) / getNumber(kSpread, 1) * chip->warpSize));
 }
 
 unsigned Settings::getStages(scf::ForOp loop) const {

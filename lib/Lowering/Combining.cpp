@@ -28,6 +28,9 @@ public:
   /// Combines the two halves along a bit. Optionally keeps the earlier ones.
   Tuples fold(const Tuples &tuples, const RegisterLayout &layout, Index bit,
               Tuples *earlier = nullptr);
+  /// After folds along `bits`, only the first lane is sure to have combined in
+  /// order. Gives the others its result.
+  Tuples agree(Tuples tuples, const RegisterLayout &layout, Index bits);
   Tuples exchange(const Tuples &tuples, const Partials &partials, bool back);
   /// Hands what precedes each pair down to its two halves. `above` has the bits
   /// of the axis that tell whether anything precedes the pair.
@@ -102,11 +105,16 @@ Value *Combiner::isLater(const RegisterLayout &layout, Index bit) {
 
 bool Combiner::commutes() const {
   mlir::Block &body = op->getRegion(0).front();
-  mlir::Operation &only = body.front();
-  return hasNItems(body, 2) && only.hasTrait<mlir::OpTrait::IsCommutative>() &&
-         std::ranges::is_permutation(
-             to_vector(only.getOperands()),
-             to_vector_of<mlir::Value>(body.getArguments()));
+  auto *yield = body.getTerminator();
+  return all_of(yield->getOpOperands(), [&](mlir::OpOperand &result) {
+    mlir::Operation *only = result.get().getDefiningOp();
+    unsigned index = result.getOperandNumber();
+    std::array<mlir::Value, 2> pair = {
+        body.getArgument(index),
+        body.getArgument(yield->getNumOperands() + index)};
+    return only && only->hasTrait<mlir::OpTrait::IsCommutative>() &&
+           std::ranges::is_permutation(to_vector(only->getOperands()), pair);
+  });
 }
 
 Tuples Combiner::fold(const Tuples &tuples, const RegisterLayout &layout,
@@ -128,8 +136,8 @@ Tuples Combiner::fold(const Tuples &tuples, const RegisterLayout &layout,
         })[0]);
       if (earlier)
         (*earlier)[key] = select(isLater(layout, bit), second, own);
-      // Both lanes must get the very same result.
-      if (!commutes()) {
+      // In a scan, both lanes go on with the result.
+      if (earlier && !commutes()) {
         first = select(isLater(layout, bit), second, own);
         second = select(isLater(layout, bit), own, second);
       }
@@ -141,21 +149,49 @@ Tuples Combiner::fold(const Tuples &tuples, const RegisterLayout &layout,
   return folded;
 }
 
+Tuples Combiner::agree(Tuples tuples, const RegisterLayout &layout,
+                       Index bits) {
+  unsigned kept = 0;
+  for (auto [bit, base] : enumerate(layout.lanes))
+    kept |= unsigned(!(base & bits)) << bit;
+  if (kept == e.chip.warpSize - 1 || commutes())
+    return tuples;
+  for (auto &[key, tuple] : tuples)
+    for (Value *&value : tuple)
+      value = e.mapWords(value, [&](Value *word) {
+        return e.isa->shuffle(word, e.ir.CreateAnd(e.role.thread, kept));
+      })[0];
+  return tuples;
+}
+
 Tuples Combiner::exchange(const Tuples &tuples, const Partials &partials,
                           bool back) {
-  SmallVector<Values> tiles;
-  unsigned offset = block::getOffset(op);
   const RegisterLayout &from = back ? partials.gathered : partials.spread;
   const RegisterLayout &to = back ? partials.spread : partials.gathered;
+  SmallVector<Values> tiles;
+  // Tiles that can be in shared memory together wait at one barrier.
+  SmallVector<std::tuple<size_t, Value *, LinearMap>> written;
+  unsigned offset = block::getOffset(op);
   for (auto [index, type] : enumerate(op->getOperandTypes())) {
     // On the way back, every warp already has all that it needs.
     Conversion plan = planConversion(from, to, type, e.chip);
     if (back && plan.scratchBytes)
       plan = {Conversion::Kind::Shuffle};
-    tiles.push_back(
-        convert(e, unzipTile(tuples, index), from, to, plan, offset));
+    tiles.push_back(unzipTile(tuples, index));
+    if (plan.kind == Conversion::Kind::BlockExchange && !plan.rounds &&
+        e.spread == 1) {
+      written.push_back({index, e.getShared(offset), plan.scratch});
+      writeShared(e, tiles.back(), from, e.getShared(offset), plan.scratch);
+    } else {
+      tiles.back() = convert(e, tiles.back(), from, to, plan, offset);
+    }
     offset += alignTo(plan.scratchBytes, kScratchAlignment);
   }
+  if (!written.empty())
+    e.syncRole();
+  for (auto &[index, scratch, memory] : written)
+    readShared(e, tiles[index], tiles[index][0]->getType(), to, scratch,
+               memory);
   return zipTiles(tiles, to);
 }
 
@@ -200,13 +236,15 @@ void lowering::lower(Emitter &e, tile::ReduceOp op) {
   };
   mlir::Value source = op.getSources()[0];
   Partials partials = Partials::plan(op, op.getAxis());
-  Tuples tuples =
-      reduce(combiner.getSources(), e.getLayout(source), partials.local);
+  RegisterLayout layout = e.getLayout(source);
   Index along = block::getAxes(source.getType()).getMask(op.getAxis());
-  if (partials.crossesWarps())
-    tuples = reduce(combiner.exchange(tuples, partials, false),
-                    partials.gathered, partials.relation(along));
-  combiner.setResults(tuples);
+  Tuples tuples = reduce(combiner.getSources(), layout, partials.local);
+  if (partials.crossesWarps()) {
+    layout = partials.gathered;
+    along = partials.relation(along);
+    tuples = reduce(combiner.exchange(tuples, partials, false), layout, along);
+  }
+  combiner.setResults(combiner.agree(tuples, layout, along));
 }
 
 void lowering::lower(Emitter &e, tile::ScanOp op) {

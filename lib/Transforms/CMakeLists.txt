@@ -14,10 +14,14 @@ tegula_library(TegulaTransforms
   Pipeline/StageLoads.cpp
   Pipeline/StageStores.cpp
   Plan/AnalyzeAccesses.cpp
+  Plan/FuseReductions.cpp
   Plan/PlanDots.cpp
   Plan/SpreadPrograms.cpp
   Plan/TrimProducts.cpp
   Simplify/CloseInductions.cpp
+  Simplify/CountQuotients.cpp
+  Simplify/ReuseLoads.cpp
+  Simplify/ShrinkLoads.cpp
   Simplify/Simplify.cpp
   Simplify/WidenOffsets.cpp
   LINKS TegulaAnalysis MLIRPass MLIRTransforms)

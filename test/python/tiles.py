@@ -59,7 +59,7 @@ def assert_same(actual, expected):
             except AssertionError as error:
                 raise AssertionError(f"result {position}: {error}") from None
         return
-    actual, expected = actual.cpu(), torch.as_tensor(expected)
+    actual, expected = actual.cpu(), torch.as_tensor(expected).cpu()
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
     wide = torch.float64 if actual.dtype.is_floating_point else torch.int64
     torch.testing.assert_close(actual.to(wide), expected.to(wide), rtol=0, atol=0, equal_nan=True)

@@ -10,12 +10,19 @@
 
 namespace tegula {
 
+/// Alike on accesses whose pointers were one value before a loop was unrolled.
+constexpr llvm::StringLiteral kPointersAttr = "block.pointers";
+
 /// Argument numbers. Absent for a pointer made from an integer, which may point
 /// anywhere.
 using Roots = std::optional<std::set<unsigned>>;
 
 Roots findRoots(mlir::Value pointer);
 bool shareRoot(const Roots &a, const Roots &b);
+
+/// Whether two tiles of pointers, computed once each, differ by a constant that
+/// keeps all their elements apart.
+bool areApart(mlir::Value a, mlir::Value b);
 
 /// That `load` reads the same if it runs before `earlier`, regions included.
 Proof mayPass(tile::LoadOp load, mlir::Operation *earlier);

@@ -25,6 +25,8 @@ public:
   /// What multiplies a coordinate; for `kNoAxis`, the terms that have none.
   Polynomial getCoefficient(int axis) const;
   Polynomial filter(llvm::function_ref<bool(const Term &)> keeps) const;
+  /// The value, if it is a constant of 32 bits.
+  std::optional<int64_t> getConstant() const;
   /// The axis, if this is one coordinate plus terms that have none.
   std::optional<unsigned> getSoleAxis() const;
 

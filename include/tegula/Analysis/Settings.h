@@ -23,6 +23,9 @@ enum class Optimization : uint8_t {
   Multicast,
   Spread,
   Trim,
+  Reuse,
+  Shrink,
+  LoadAhead,
 };
 llvm::ArrayRef<llvm::StringLiteral> getOptimizationNames();
 
@@ -59,6 +62,8 @@ public:
   const Chip &getChip() const { return *chip; }
   /// The warps that run `op`: those of its role, or else of the block.
   unsigned getWarps(mlir::Operation *op) const;
+  /// The most that a thread of a block without roles can have.
+  int64_t getRegisters() const;
   unsigned getStages(mlir::scf::ForOp loop) const;
   bool allows(Optimization optimization) const;
 

@@ -13,6 +13,8 @@ namespace tegula {
 void simplify(mlir::func::FuncOp kernel, Settings &settings);
 void closeInductions(mlir::func::FuncOp kernel, Settings &settings);
 void widenOffsets(mlir::func::FuncOp kernel, Settings &settings);
+void reuseLoads(mlir::func::FuncOp kernel, Settings &settings);
+void shrinkLoads(mlir::func::FuncOp kernel, Settings &settings);
 void analyzeAccesses(mlir::func::FuncOp kernel, Settings &settings);
 void trimProducts(mlir::func::FuncOp kernel, Settings &settings);
 void spreadPrograms(mlir::func::FuncOp kernel, Settings &settings);
@@ -24,7 +26,9 @@ void prefetch(mlir::func::FuncOp kernel, Settings &settings);
 void splitRoles(mlir::func::FuncOp kernel, Settings &settings);
 void pairBlocks(mlir::func::FuncOp kernel, Settings &settings);
 void assignLayouts(mlir::func::FuncOp kernel, Settings &settings);
+void fuseReductions(mlir::func::FuncOp kernel, Settings &settings);
 void loadAhead(mlir::func::FuncOp kernel, Settings &settings);
+void countQuotients(mlir::func::FuncOp kernel, Settings &settings);
 void placeBuffers(mlir::func::FuncOp kernel, Settings &settings);
 void insertBarriers(mlir::func::FuncOp kernel, Settings &settings);
 

@@ -115,6 +115,7 @@ void Instructions::prepareKernel(Function &kernel, const LaunchPlan &plan,
       chip.sharedBytesPerMultiprocessor / (plan.sharedBytes + 1024);
   if (fitting == 1 && !maxRegisters)
     kernel.addFnAttr("nvvm.minctasm", "1");
+
   if (plan.clusterSize > 1)
     kernel.addFnAttr("nvvm.cluster_dim",
                      std::to_string(plan.clusterSize) + ",1,1");

@@ -46,7 +46,7 @@ private:
   Problem &problem;
   const Solver &solver;
   DenseMap<std::pair<Value, Attribute>, Value> versions;
-  SmallVector<Operation *> repeated;
+  SmallVector<Operation *> repeated, ofLoads;
 };
 } // namespace
 
@@ -78,14 +78,21 @@ void Solver::flood(unsigned seed) {
   }
 }
 
+static double getAccessCost(const Group &group, const RegisterLayout &layout,
+                            const Chip &chip) {
+  double cost = 0;
+  for (Operation *access : group.accesses)
+    cost += getWeight(access) * planAccess(access, layout, chip).second;
+  return cost;
+}
+
 double Solver::getCost(const Group &group) const {
   auto place = [&](const Placement &placement) {
     return problem.groups[placement.group].layout->map(placement.relation,
                                                        placement.bits);
   };
-  double cost = kWorkCost * group.work * group.layout->getRegisterCount();
-  for (Operation *access : group.accesses)
-    cost += getWeight(access) * planAccess(access, *group.layout, chip).second;
+  double cost = kWorkCost * group.work * group.layout->getRegisterCount() +
+                getAccessCost(group, *group.layout, chip);
   for (unsigned index : group.links) {
     const Link &link = problem.links[index];
     cost +=
@@ -120,6 +127,20 @@ bool Solver::improve(unsigned index) {
   return best != 0;
 }
 
+static RegisterLayout findBestForAccesses(const Group &group,
+                                          const Chip &chip) {
+  SmallVector<RegisterLayout> candidates;
+  SmallVector<double> costs;
+  for (Operation *access : group.accesses) {
+    RegisterLayout layout = getCoalescedLayout(access, group.warps, chip);
+    if (llvm::is_contained(candidates, layout))
+      continue;
+    candidates.push_back(layout);
+    costs.push_back(getAccessCost(group, layout, chip));
+  }
+  return candidates[llvm::min_element(costs) - costs.begin()];
+}
+
 void Solver::solve() {
   // Products lead; then large tiles, and among those the ones that touch
   // memory.
@@ -134,16 +155,10 @@ void Solver::solve() {
   });
   for (unsigned index : order) {
     Group &group = problem.groups[index];
-    if (!group.layout && group.accesses.empty())
-      group.layout = getPlainLayout(group.tile, group.warps, chip);
-    else if (!group.layout)
-      group.layout = getCoalescedLayout(
-          *llvm::max_element(group.accesses,
-                             [](Operation *a, Operation *b) {
-                               return block::getAccess(a).getWidth() <
-                                      block::getAccess(b).getWidth();
-                             }),
-          group.warps, chip);
+    if (!group.layout)
+      group.layout = group.accesses.empty()
+                         ? getPlainLayout(group.tile, group.warps, chip)
+                         : findBestForAccesses(group, chip);
     flood(index);
   }
 
@@ -171,8 +186,12 @@ Value Rewriter::materialize(Value value, const RegisterLayout &layout) {
   OpBuilder builder(value.getContext());
   if (!problem.isFree(value)) {
     builder.setInsertionPointAfterValue(value);
-    return versions[{value, type.getEncoding()}] =
-               block::ConvertOp::create(builder, value.getLoc(), type, value);
+    auto convert =
+        block::ConvertOp::create(builder, value.getLoc(), type, value);
+    // Converting at once would wait for this load before starting the next.
+    if (value.getDefiningOp<tile::LoadOp>())
+      ofLoads.push_back(convert);
+    return versions[{value, type.getEncoding()}] = convert;
   }
 
   Operation *op = value.getDefiningOp();
@@ -220,6 +239,7 @@ void Rewriter::run() {
   for (Operation *op : llvm::reverse(problem.freeOps))
     op->erase();
   llvm::for_each(llvm::reverse(repeated), sinkToFirstUser);
+  llvm::for_each(ofLoads, sinkToFirstUser);
 }
 
 void tegula::assignLayouts(func::FuncOp kernel, Settings &settings) {

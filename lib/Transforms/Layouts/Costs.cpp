@@ -115,7 +115,7 @@ static double getTrafficCost(Operation *access, const RegisterLayout &layout) {
   bool isWasteful =
       (lanes * getPointeeBytes(access) << vectorBits) < sectors * kSectorBytes;
   return (layout.getRegisterCount() >> vectorBits) *
-         (1.0 + std::max(lines, isWasteful ? sectors : sectors / 2));
+         (1.0 + std::max(lines, isWasteful ? sectors : sectors / 4));
 }
 
 std::pair<RegisterLayout, double>

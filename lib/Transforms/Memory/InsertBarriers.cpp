@@ -86,6 +86,10 @@ static SharedAccessRange getRange(Operation *owner, unsigned bytes,
   return {owner, begin, begin + bytes, writes};
 }
 
+static bool isInLoop(Operation *op) {
+  return op->getParentOfType<LoopLikeOpInterface>();
+}
+
 const Roots &BarrierInserter::getRoots(Operation *access) {
   auto [entry, isNew] = roots.try_emplace(access);
   if (isNew)
@@ -113,14 +117,18 @@ bool BarrierInserter::conflictInGlobalMemory(Operation *earlier,
   if (bothWrite && isScalar &&
       !isa<RankedTensorType>(later->getOperand(0).getType()))
     return false;
-  if (pointers == later->getOperand(0) &&
+  Attribute name = earlier->getAttr(kPointersAttr);
+  if ((pointers == later->getOperand(0) ||
+       (name && name == later->getAttr(kPointersAttr))) &&
       (bothWrite ||
        (!isScalar &&
         !llvm::is_contained(
             block::getLayout(pointers.getType()).getThreadBases(), 0))))
     return false;
   Roots read = getRoots(earlier);
-  return shareRoot(read, getRoots(later));
+  return shareRoot(read, getRoots(later)) &&
+         (isInLoop(earlier) || isInLoop(later) ||
+          !areApart(pointers, later->getOperand(0)));
 }
 
 void BarrierInserter::visitLeaf(Operation *op, Unordered &state) {

@@ -56,8 +56,14 @@ public:
         continue;
       for (Operation *user : values[next].getUsers()) {
         values.insert_range(user->getResults());
-        if (Operation *outer = scope->findAncestorOpInBlock(*user))
-          allocation.last = std::max(allocation.last, ends.lookup(outer) - 1);
+        if (!scope->findAncestorOpInBlock(*user))
+          continue;
+        // A use in a loop comes again until the loop ends.
+        Operation *last = user;
+        for (; user->getBlock() != scope; user = user->getParentOp())
+          if (isa<LoopLikeOpInterface>(user->getParentOp()))
+            last = user->getParentOp();
+        allocation.last = std::max(allocation.last, ends.lookup(last) - 1);
       }
     }
   }

@@ -1,10 +1,11 @@
-// Pipelines through registers, for chips that cannot copy to shared memory. In
-// a loop that multiplies, each loaded tile is carried from one iteration to the
-// next, and is loaded again as soon as its registers are free. The last
-// iteration repeats its own load, so there is no branch, and nothing is read
-// that the original loop would not have read.
+// Pipelines through registers. A loaded tile is carried from one iteration to
+// the next, so that its load runs an iteration early. This serves loops that
+// have no product, small loads beside a channel, and all products on chips that
+// cannot copy to shared memory. Nothing is read that the original loop would
+// not have read.
 
 #include "tegula/Analysis/Aliasing.h"
+#include "tegula/Analysis/Ranges.h"
 #include "tegula/Analysis/Remarks.h"
 #include "tegula/Analysis/Scratch.h"
 #include "tegula/Analysis/Slice.h"
@@ -12,6 +13,13 @@
 
 using namespace mlir;
 using namespace tegula;
+
+/// What a thread may hold ahead where a channel would be the better place.
+constexpr unsigned kSmallBytes = 8;
+constexpr int64_t kBaseRegisters = 24, kMaxRegistersAhead = 32;
+/// A thread needs about this much on its way to hide the latency of memory.
+constexpr unsigned kBytesInFlight = 64;
+constexpr unsigned kMaxCopies = 8, kMaxUnrolledOps = 512;
 
 /// Whether the load's operands follow from the loop's counter alone.
 static bool followsCounter(tile::LoadOp load, scf::ForOp loop) {
@@ -51,12 +59,16 @@ static Value loadFirst(tile::LoadOp load, scf::ForOp loop) {
   return scf::IfOp::create(builder, loc, runs, loading, skipping).getResult(0);
 }
 
+static bool multiplies(scf::ForOp loop) {
+  return !loop.getOps<block::MultiplyOp>().empty();
+}
+
 static Value loadNext(tile::LoadOp load, scf::ForOp loop) {
   // A load that a product waits for can only hide behind that product.
   Operation *lastUser = load;
   for (Operation *user : load->getUsers()) {
     user = loop.getBody()->findAncestorOpInBlock(*user);
-    if (lastUser->isBeforeInBlock(user) &&
+    if (multiplies(loop) && lastUser->isBeforeInBlock(user) &&
         !isa<block::MultiplyOp, scf::YieldOp>(user))
       lastUser = user;
   }
@@ -69,9 +81,21 @@ static Value loadNext(tile::LoadOp load, scf::ForOp loop) {
   Value goesOn = arith::CmpIOp::create(builder, loc, arith::CmpIPredicate::ugt,
                                        left, loop.getStep());
   Value next = arith::AddIOp::create(builder, loc, counter, loop.getStep());
-  return repeatLoad(
-      load, arith::SelectOp::create(builder, loc, goesOn, next, counter),
-      builder);
+  // Beside products, it costs least if the last iteration repeats its own load.
+  if (multiplies(loop))
+    return repeatLoad(
+        load, arith::SelectOp::create(builder, loc, goesOn, next, counter),
+        builder);
+  auto early = repeatLoad(load, next, builder).getDefiningOp<tile::LoadOp>();
+  builder.setInsertionPoint(early);
+  Value mask = goesOn;
+  if (isa<RankedTensorType>(early.getType()))
+    mask = tile::SplatOp::create(
+        builder, loc, tile::getMaskTile(early.getPointer().getType()), mask);
+  if (early.getMask())
+    mask = arith::AndIOp::create(builder, loc, early.getMask(), mask);
+  early.getMaskMutable().assign(mask);
+  return early;
 }
 
 static void carry(tile::LoadOp load) {
@@ -99,27 +123,138 @@ static void separateExchanges(Block &body, const Chip &chip) {
                      UnitAttr::get(convert.getContext()));
 }
 
-void tegula::loadAhead(func::FuncOp kernel, Settings &settings) {
-  if (settings.getChip().copiesAsync ||
-      !settings.allows(Optimization::Pipeline))
-    return;
+/// Of those that one thread holds.
+static unsigned countElements(Type type) {
+  return isa<RankedTensorType>(type) ? block::getLayout(type).getRegisterCount()
+                                     : 1;
+}
+
+static unsigned countBytes(tile::LoadOp load) {
+  return tile::getElementBytes(load.getType()) * countElements(load.getType());
+}
+
+/// Supposes that a loop's own work takes two of its largest tiles, as floats.
+static int64_t countSpareRegisters(scf::ForOp loop, const Settings &settings) {
+  int64_t largest = 0;
+  for (tile::LoadOp load : loop.getOps<tile::LoadOp>())
+    largest = std::max<int64_t>(largest, countElements(load.getType()));
+  return std::min<int64_t>(settings.getRegisters() - kBaseRegisters -
+                               2 * largest,
+                           kMaxRegistersAhead);
+}
+
+/// Whether this is the only way to pipeline the loop's products.
+static bool replacesChannels(scf::ForOp loop, const Settings &settings) {
+  return multiplies(loop) && !settings.getChip().copiesAsync;
+}
+
+static SmallVector<tile::LoadOp> chooseLoads(scf::ForOp loop,
+                                             Settings &settings) {
+  bool isNest =
+      loop.getBody()
+          ->walk([](LoopLikeOpInterface) { return WalkResult::interrupt(); })
+          .wasInterrupted();
+  // The kernel's `num_stages` speaks only of loops that multiply.
+  if ((isNest && !multiplies(loop)) ||
+      ((multiplies(loop) || loop->hasAttr("tile.num_stages")) &&
+       settings.getStages(loop) <= 1))
+    return {};
   SmallVector<tile::LoadOp> loads;
-  kernel.walk([&](tile::LoadOp load) {
-    auto loop = dyn_cast<scf::ForOp>(load->getParentOp());
-    auto type = dyn_cast<RankedTensorType>(load.getType());
-    if (!loop || !type || !type.getElementType().isIntOrFloat() ||
-        load.getIsVolatile() || settings.getStages(loop) <= 1 ||
-        loop.getOps<block::MultiplyOp>().empty())
-      return;
+  unsigned bytes = 0;
+  for (tile::LoadOp load : loop.getOps<tile::LoadOp>()) {
+    if (!getElementTypeOrSelf(load).isIntOrFloat() ||
+        (multiplies(loop) && settings.getChip().copiesAsync &&
+         countBytes(load) > kSmallBytes))
+      continue;
+    loads.push_back(load);
+    bytes += countBytes(load);
+  }
+  if (!multiplies(loop) && bytes / 4 > countSpareRegisters(loop, settings))
+    return {};
+  llvm::erase_if(loads, [&](tile::LoadOp load) {
     Proof proof = followsCounter(load, loop) ? mayPass(load, loop) : Proof();
-    if (settings.rely(proof))
-      loads.push_back(load);
-    else
+    if (!settings.holds(proof) && replacesChannels(loop, settings))
       remarkOnMiss(load, settings, proof, kUnpipelined, kDependent,
                    kDependentHelp);
+    return !settings.rely(proof);
   });
+  return loads;
+}
+
+/// A loop that loads little must look further ahead. Gives a loop before it
+/// that does several of its iterations at a time, or else the loop itself.
+static scf::ForOp unrollIfLight(scf::ForOp loop, ArrayRef<tile::LoadOp> loads) {
+  unsigned bytes = 0, ops = 0;
   for (tile::LoadOp load : loads)
-    separateExchanges(*load->getBlock(), settings.getChip());
+    bytes += std::max(countBytes(load), 4U);
+  loop.walk([&](Operation *op) {
+    ops += op->getNumResults()
+               ? countElements(op->getResult(0).getType()) / 4 + 1
+               : 1;
+  });
+  std::optional<int64_t> step = getConstantInteger(loop.getStep());
+  unsigned copies = llvm::bit_floor(
+      std::min({kMaxCopies, kBytesInFlight / bytes, kMaxUnrolledOps / ops}));
+  if (copies < 4 || !step || !llvm::isUInt<24>(*step))
+    return loop;
+
+  ImplicitLocOpBuilder builder(loop.getLoc(), loop);
+  DenseMap<Value, DistinctAttr> names;
+  loop.walk([&](Operation *op) {
+    if (isa<tile::LoadOp, tile::StoreOp, tile::AtomicOp>(op))
+      op->setAttr(kPointersAttr,
+                  names
+                      .try_emplace(op->getOperand(0),
+                                   DistinctAttr::create(builder.getUnitAttr()))
+                      .first->second);
+  });
+  auto makeSteps = [&](OpBuilder &at, unsigned count) -> Value {
+    return arith::ConstantOp::create(
+        at, loop.getLoc(),
+        at.getIntegerAttr(loop.getStep().getType(), count * *step));
+  };
+  Value first = loop.getLowerBound(), stride = makeSteps(builder, copies);
+  Value end = arith::MaxSIOp::create(builder, first, loop.getUpperBound());
+  Value excess = arith::RemUIOp::create(
+      builder, arith::SubIOp::create(builder, end, first), stride);
+  end = arith::SubIOp::create(builder, end, excess);
+  auto unrolled = scf::ForOp::create(
+      builder, first, end, stride, loop.getInitArgs(),
+      [&](OpBuilder &inner, Location loc, Value counter, ValueRange carried) {
+        SmallVector<Value> state(carried);
+        for (unsigned copy : llvm::seq(copies)) {
+          IRMapping mapping;
+          mapping.map(loop.getRegionIterArgs(), state);
+          mapping.map(
+              loop.getInductionVar(),
+              arith::AddIOp::create(inner, loc, counter, makeSteps(inner, copy))
+                  .getResult());
+          for (Operation &op : loop.getBody()->without_terminator())
+            inner.clone(op, mapping);
+          for (auto [value, yielded] :
+               llvm::zip(state, loop.getYieldedValues()))
+            value = mapping.lookupOrDefault(yielded);
+        }
+        scf::YieldOp::create(inner, loc, state);
+      });
+  loop.setLowerBound(end);
+  loop.getInitArgsMutable().assign(unrolled.getResults());
+  return unrolled;
+}
+
+void tegula::loadAhead(func::FuncOp kernel, Settings &settings) {
+  if (!settings.allows(Optimization::Pipeline) ||
+      !settings.allows(Optimization::LoadAhead))
+    return;
+  SmallVector<tile::LoadOp> loads;
+  kernel.walk([&](scf::ForOp loop) {
+    SmallVector<tile::LoadOp> chosen = chooseLoads(loop, settings);
+    if (!chosen.empty() && replacesChannels(loop, settings))
+      separateExchanges(*loop.getBody(), settings.getChip());
+    if (!chosen.empty() && !multiplies(loop))
+      chosen = chooseLoads(unrollIfLight(loop, chosen), settings);
+    loads.append(chosen);
+  });
   llvm::for_each(loads, carry);
   if (!loads.empty())
     removeDeadCode(kernel);

@@ -21,7 +21,7 @@ static bool isUniform(Value value) {
          matchPattern(value, m_Constant(&constant));
 }
 
-static Value getScalar(Value uniform, PatternRewriter &rewriter) {
+static Value getScalar(Value uniform, OpBuilder &rewriter) {
   if (auto splat = uniform.getDefiningOp<tile::SplatOp>())
     return splat.getSource();
   SplatElementsAttr constant;
@@ -127,6 +127,72 @@ static void widenUnservedFactors(tile::DotOp dot, const Settings &settings) {
           tile::withElement(narrow.getType(), builder.getF16Type()), narrow));
 }
 
+/// Regroups a chain of `+` or of `&` in a loop, so that its invariant terms
+/// come together outside the loop, and its uniform ones as scalars.
+static void regroup(Operation *root, scf::ForOp loop) {
+  auto isLink = [&](Operation *op) {
+    return op && op->getName() == root->getName() &&
+           op->getBlock() == root->getBlock();
+  };
+  Value result = root->getResult(0);
+  if (result.hasOneUse() && isLink(*result.user_begin()))
+    return;
+  enum Kind : uint8_t { Invariant, Uniform, Other };
+  std::array<SmallVector<Value>, 3> terms;
+  SmallVector<Value> pending(root->getOperands());
+  while (!pending.empty()) {
+    Value term = pending.pop_back_val();
+    // What advances with the loop is better left for `close-inductions`.
+    if (llvm::is_contained(loop.getRegionIterArgs(), term))
+      return;
+    if (term.hasOneUse() && isLink(term.getDefiningOp()))
+      llvm::append_range(pending, term.getDefiningOp()->getOperands());
+    else
+      terms[loop.isDefinedOutsideOfLoop(term) ? Invariant
+            : isUniform(term)                 ? Uniform
+                                              : Other]
+          .push_back(term);
+  }
+  if (terms[Invariant].size() < 2 && terms[Uniform].size() < 2)
+    return;
+
+  OpBuilder builder(root);
+  auto join = [&](Value a, Value b) -> Value {
+    return !a ? b
+              : builder
+                    .create(root->getLoc(), root->getName().getIdentifier(),
+                            {a, b}, b.getType())
+                    ->getResult(0);
+  };
+  Value whole;
+  for (Kind kind : {Invariant, Uniform, Other}) {
+    Value part;
+    for (Value term : llvm::reverse(terms[kind])) {
+      OpBuilder::InsertionGuard guard(builder);
+      if (kind == Invariant)
+        builder.setInsertionPoint(loop);
+      part = join(part, kind == Uniform ? getScalar(term, builder) : term);
+    }
+    if (part && kind == Uniform)
+      part = tile::SplatOp::create(builder, root->getLoc(), result.getType(),
+                                   part);
+    whole = part ? join(whole, part) : whole;
+  }
+  result.replaceAllUsesWith(whole);
+}
+
+static void hoistInvariants(scf::ForOp loop) {
+  moveLoopInvariantCode(
+      &loop.getRegion(),
+      [&](Value value, Region *) { return loop.isDefinedOutsideOfLoop(value); },
+      [](Operation *op, Region *) {
+        // A GPU's division does not trap.
+        return isPure(op) || isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp,
+                                 arith::RemUIOp>(op);
+      },
+      [&](Operation *op, Region *) { loop.moveOutOfLoop(op); });
+}
+
 void tegula::removeDeadCode(func::FuncOp kernel) {
   Slice live(kernel);
   kernel.walk([&](Operation *op) {
@@ -168,9 +234,15 @@ void tegula::simplify(func::FuncOp kernel, Settings &settings) {
           .setUseTopDownTraversal()
           .setRegionSimplificationLevel(GreedySimplifyRegionLevel::Disabled));
 
-  kernel.walk([](scf::ForOp loop) { moveLoopInvariantCode(loop); });
+  kernel.walk(hoistInvariants);
   IRRewriter rewriter(context);
   DominanceInfo dominance;
   eliminateCommonSubExpressions(rewriter, dominance, kernel);
+  kernel.walk([](Operation *op) {
+    auto loop = dyn_cast<scf::ForOp>(op->getParentOp());
+    if (loop && isa<arith::AddIOp, arith::AndIOp>(op) &&
+        isa<RankedTensorType>(op->getResult(0).getType()))
+      regroup(op, loop);
+  });
   removeDeadCode(kernel);
 }

@@ -5,7 +5,7 @@ import torch
 
 import tegula
 import tegula.language as tl
-from tiles import DEVICE, assert_same, compute, integers
+from tiles import DEVICE, assert_same, compute, integers, launch
 
 
 @tegula.jit
@@ -78,3 +78,19 @@ def test_a_short_row_in_place(length):
     row = x.clone().to(DEVICE)
     subtract_largest[(1,)](row, row, length)
     assert_same(row, x - x.max())
+
+
+@tegula.jit
+def take_apart(out, steps, divisor):
+    for step in range(steps):
+        tl.store(out + 2 * step, step // divisor)
+        tl.store(out + 2 * step + 1, step % divisor)
+
+
+@pytest.mark.parametrize("divisor", [3, -4, -1, 40])
+def test_quotients_of_a_counter(divisor):
+    out = launch(take_apart, (1,), torch.zeros(20, 2, dtype=torch.int32), 20, divisor)[0]
+    steps = torch.arange(20, dtype=torch.int32)
+    assert_same(
+        out.T, torch.stack([steps.div(divisor, rounding_mode="trunc"), steps.fmod(divisor)])
+    )
