@@ -6,16 +6,17 @@
     python libraries.py --device cpu    small sizes in the simulator: check only
 
 An operator that has gradients is run forward and backward. On the GPU, many processes first compile
-and check, and the results of the two compilers are compared. Then each compiler is timed by itself:
-times are the GPU's, for the kernels alone. Exits 1 if Tegula fails on an operator, unless Triton does.
+and check, and the two compilers' results are compared. Then one at a time tunes again and times: times
+are the GPU's, for the kernels alone. Exits 1 if Tegula fails on an operator, unless Triton does too.
 """
 
 import argparse
 import contextlib
 import importlib
+import itertools
 import os
+import random
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -25,6 +26,7 @@ from types import SimpleNamespace
 from unittest import mock
 
 import torch
+import workers
 from library_cases import CASES
 
 SAMPLE = 1 << 16  # Elements of each result that are compared with Triton's.
@@ -113,67 +115,84 @@ def pose_for_gemlite():
         yield
 
 
-def work(task, names, device, folder):
-    """Runs in a process of its own, with one compiler. Others may share its names and folder."""
-    if device == "cpu":
+def shorten_tuning(most):
+    """Have each autotuner keep a fixed random choice of its configurations. Returns those made."""
+    triton, tuners = importlib.import_module("triton"), []
+    create = triton.runtime.Autotuner.__init__
+
+    def create_shorter(tuner, *args, **options):
+        create(tuner, *args, **options)
+        if len(tuner.configs) > most:
+            tuner.configs = random.Random(0).sample(tuner.configs, most)
+        tuners.append(tuner)
+
+    triton.runtime.Autotuner.__init__ = create_shorter
+    return tuners
+
+
+def perform(task, name, path, device):
+    """Add what the task finds to the row at `path`. Returns whether all is well."""
+    start, row = time.perf_counter(), torch.load(path) if path.exists() else {}
+    poses = device == "cpu" and name.startswith("gemlite")
+    try:
+        torch.manual_seed(0)
+        with torch.device(device):
+            with pose_for_gemlite() if poses else contextlib.nullcontext():
+                case = CASES[name](large=device == "cuda")
+            row |= task(case)
+    except Exception as error:
+        traceback.print_exc(limit=-3)
+        row["failed"] = f"{type(error).__name__}: {error}".splitlines()[0][:200]
+    torch.save(row, f"{path}.partial")
+    os.replace(f"{path}.partial", path)
+    progress = f"{task.__name__} {name}, {time.perf_counter() - start:.1f} s"
+    print(f"{progress}: {describe(path.suffix[1:], row)}", file=sys.stderr, flush=True)
+    return "failed" not in row
+
+
+def work(turns, folder, compiler, names, args):
+    """Takes the names that no other worker with this compiler has taken."""
+    tuners, sound = shorten_tuning(args.configs), []
+    if args.device == "cpu":
         pose_as_gpu()
     for name in names:
         try:
-            (folder / f"{name}.taken").touch(exist_ok=False)
+            (folder / f"{name}.{compiler}.taken").touch(exist_ok=False)
         except FileExistsError:
             continue
-        try:
-            poses = device == "cpu" and name.startswith("gemlite")
-            torch.manual_seed(0)
-            with torch.device(device):
-                with pose_for_gemlite() if poses else contextlib.nullcontext():
-                    case = CASES[name](large=device == "cuda")
-                row = task(case)
-        except Exception as error:
-            traceback.print_exc(limit=-3)
-            row = {"failed": f"{type(error).__name__}: {error}".splitlines()[0][:200]}
-        torch.save(row, folder / name)
-        if device == "cuda":
-            torch.cuda.empty_cache()  # After a fault on the GPU this raises, and ends the process.
+        if perform(check, name, folder / f"{name}.{compiler}", args.device):
+            sound.append(name)
+        if args.device == "cuda":
+            torch.cuda.empty_cache()  # After a fault on the GPU this raises, and ends the worker.
+    if args.device == "cuda":
+        kernel_us(lambda: torch.zeros(1, device="cuda"))  # The profiler is slow to start.
+        for tuner in tuners:  # These choices were timed while others used the GPU.
+            tuner.cache.clear()
+        with turns.alone():
+            for name in sound:
+                perform(measure, name, folder / f"{name}.{compiler}", args.device)
+            torch.cuda.empty_cache()
 
 
-def run_under(compilers, task, names, device, processes=1):
+def run(names, args):
     """For each compiler, a row by name."""
-    # A choice that was timed while other processes used the GPU is not to be kept.
-    environment = os.environ | {"TRITON_CACHE_AUTOTUNING": "0", "OMP_NUM_THREADS": "1"}
+    os.environ |= {"TRITON_CACHE_AUTOTUNING": "0", "TORCHINDUCTOR_COMPILE_THREADS": "1"}
+    share = max(len(os.sched_getaffinity(0)) // 3, 1)
+    counts = {"tegula": share, "triton": 2 * share} if args.device == "cuda" else {"tegula": 1}
+    jobs = [(c, work, names, args) for c, count in counts.items() for _ in names[:count]]
     with tempfile.TemporaryDirectory() as root:
-        workers, tables = [], {}
-        for compiler in compilers * processes:
-            Path(root, compiler).mkdir(exist_ok=True)
-            launcher = ["-m", "tegula", "run"] if compiler == "tegula" else []
-            options = ["--device", device, "--worker", task.__name__, Path(root, compiler)]
-            command = [sys.executable, *launcher, __file__, *names, *options]
-            workers.append(subprocess.Popen(command, env=environment))
-        for worker in workers:
-            worker.wait()
-        for compiler in compilers:
-            paths = {name: Path(root, compiler, name) for name in names}
-            tables[compiler] = {
-                name: torch.load(path) if path.exists() else {"failed": "its process ended"}
-                for name, path in paths.items()
-            }
-        return tables
-
-
-def run_on_gpu(names):
-    processes = max(min(len(os.sched_getaffinity(0)) // 2, len(names)), 1)
-    tables = run_under(["tegula", "triton"], check, names, "cuda", processes)
-    for name in names:
-        ours, theirs = (table[name] for table in tables.values())
+        workers.run_all(Path(root), jobs, args.seconds)
+        tables = {compiler: {} for compiler in counts}
+        for compiler, name in itertools.product(counts, names):
+            path = Path(root, f"{name}.{compiler}")
+            tables[compiler][name] = torch.load(path) if path.exists() else {"failed": "no result"}
+    for name, theirs in tables.get("triton", {}).items():
+        ours = tables["tegula"][name]
         if "samples" in ours and "samples" in theirs:
             try:
                 compare(ours["samples"], theirs["samples"], ours["agreement"], "Triton's")
             except AssertionError as error:
                 ours["failed"] = str(error)
-    for compiler, table in tables.items():
-        if sound := [name for name in names if "failed" not in table[name]]:
-            for name, row in run_under([compiler], measure, sound, "cuda")[compiler].items():
-                table[name] |= row
     return tables
 
 
@@ -189,17 +208,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=layout)
     parser.add_argument("prefixes", nargs="*", default=[""])
     parser.add_argument("--device", default="cuda", choices=["cuda", "cpu"])
-    parser.add_argument("--worker", nargs=2, help=argparse.SUPPRESS)
+    parser.add_argument("--configs", type=int, default=4, help="the most that an autotuner tries")
+    parser.add_argument("--seconds", type=float, help="stop then, and report what is known")
     args = parser.parse_args()
-    if args.worker:
-        task, folder = args.worker
-        return work(globals()[task], args.prefixes, args.device, Path(folder))
     names = [name for name in CASES if name.startswith(tuple(args.prefixes))]
     if not names:
         parser.error(f"no such operator; there are {', '.join(CASES)}")
 
-    on_gpu = args.device == "cuda"
-    tables = run_on_gpu(names) if on_gpu else run_under(["tegula"], check, names, "cpu")
+    tables = run(names, args)
     ratios, failed = [], 0
     for name in names:
         ours, theirs = tables["tegula"][name], tables.get("triton", {}).get(name, {})

@@ -520,7 +520,9 @@ for causal in (False, True):
 def load_gemlite(tuned=False):
     """If `tuned`, with the configurations that it ships for the GPU. Else with its default one."""
     gemlite = import_module("gemlite")
-    gemlite.set_autotune("fast" if tuned else False)
+    mode = "fast" if tuned else "default"
+    if gemlite.triton_kernels.config.AUTOTUNE.GEMM != mode:
+        gemlite.set_autotune(mode)  # This imports its kernels anew.
     return gemlite
 
 

@@ -3,6 +3,7 @@
     python training.py                 on the GPU: all the models, with empty caches
     python training.py llama           those named: llama (needs liger-kernel), transformer, convnet
     python training.py --device cpu    tiny sizes in the simulator, against plain torch
+    python training.py --at-once       quicker, but the cold starts then share the host
 
 Exits 1 if the losses differ by more than rounding explains.
 """
@@ -11,18 +12,19 @@ import argparse
 import json
 import os
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
 from importlib import import_module
+from pathlib import Path
 
 import torch
 import torch.nn.functional as F
+import workers
 from torch import nn
 
 STEPS = 20
-TIMED_STEPS = 100  # On a GPU. The first few share the host with compilers that are still ending.
+TIMED_STEPS = 100  # More on a GPU, with the machine to themselves.
 TOLERANCE = 2e-2
 
 
@@ -98,8 +100,10 @@ def make_convnet(large):
     return Classifier((batch, 3, side, side), *layers, *pool, nn.Linear(2 * width, 10))
 
 
-def train(name, compiler, device):
+def train(turns, folder, compiler, name, device):
     """Runs in a process of its own."""
+    for variable in ("TEGULA_CACHE_DIR", "TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR"):
+        os.environ[variable] = str(folder / f"{name}.{compiler}.cache")
     on_gpu = device == "cuda"
     torch.manual_seed(0)
     torch.set_default_device(device)
@@ -117,7 +121,8 @@ def train(name, compiler, device):
 
     optimizer = torch.optim.SGD(model.parameters(), lr=0.02)
     losses, seconds = [], []
-    for _ in range(STEPS + TIMED_STEPS * on_gpu):
+
+    def take_step():
         start = time.perf_counter()
         with torch.autocast(device, torch.bfloat16, enabled=on_gpu):
             loss = step(*batch)
@@ -126,17 +131,29 @@ def train(name, compiler, device):
         optimizer.zero_grad()
         losses.append(loss.item())
         seconds.append(time.perf_counter() - start)
+
+    for _ in range(STEPS):
+        take_step()
+    with turns.alone():
+        for _ in range(TIMED_STEPS * on_gpu):
+            take_step()
     step_ms = statistics.median(seconds[-TIMED_STEPS:]) * 1e3
-    return {"losses": losses[:STEPS], "cold_s": seconds[0], "step_ms": step_ms}
+    result = {"losses": losses[:STEPS], "cold_s": seconds[0], "step_ms": step_ms}
+    (folder / f"{name}.{compiler}").write_text(json.dumps(result))
 
 
-def run_under(compiler, name, device):
-    launcher = ["-m", "tegula", "run"] if compiler == "tegula" else []
-    command = [sys.executable, *launcher, __file__, name, "--device", device, "--worker", compiler]
-    with tempfile.TemporaryDirectory() as cache:
-        variables = ("TEGULA_CACHE_DIR", "TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR")
-        environment = os.environ | dict.fromkeys(variables, cache)
-        return json.loads(subprocess.check_output(command, env=environment).splitlines()[-1])
+def run(models, compilers, device, at_once):
+    """Yields each model's name, with its results by compiler."""
+    for group in [models] if at_once else [[name] for name in models]:
+        jobs = [(compiler, train, name, device) for name in group for compiler in compilers]
+        with tempfile.TemporaryDirectory() as root:
+            for batch in [jobs] if at_once else [[job] for job in jobs]:
+                workers.run_all(Path(root), batch)
+            for name in group:
+                yield (
+                    name,
+                    {c: json.loads(Path(root, f"{name}.{c}").read_text()) for c in compilers},
+                )
 
 
 def main():
@@ -145,17 +162,16 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=layout)
     parser.add_argument("models", nargs="*", default=models)
     parser.add_argument("--device", default="cuda", choices=["cuda", "cpu"])
-    parser.add_argument("--worker", help=argparse.SUPPRESS)
+    parser.add_argument("--at-once", action="store_true")
     args = parser.parse_args()
     if set(args.models) - set(models):
         parser.error(f"the models are {', '.join(models)}")
-    if args.worker:
-        return print(json.dumps(train(*args.models, args.worker, args.device)))
+    if args.at_once:
+        os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "3"
 
     failed = 0
-    for name in args.models:
-        compilers = ("tegula", "triton" if args.device == "cuda" else "torch")
-        runs = {compiler: run_under(compiler, name, args.device) for compiler in compilers}
+    compilers = ("tegula", "triton" if args.device == "cuda" else "torch")
+    for name, runs in run(args.models, compilers, args.device, args.at_once):
         ours, theirs = (run["losses"] for run in runs.values())
         gap = max(abs(a - b) / b for a, b in zip(ours, theirs, strict=True))
         failed += not gap <= TOLERANCE
@@ -164,7 +180,8 @@ def main():
             for who, r in runs.items()
         ]
         print(
-            f"{name:12} loss {ours[0]:.3f} to {ours[-1]:.3f}, off by {gap:.1e} | {' | '.join(cells)}"
+            f"{name:12} loss {ours[0]:.3f} to {ours[-1]:.3f}, off by {gap:.1e} | {' | '.join(cells)}",
+            flush=True,
         )
     print(f"{len(args.models) - failed} passed, {failed} failed")
     return int(failed > 0)
