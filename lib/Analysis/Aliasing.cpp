@@ -109,21 +109,28 @@ bool tegula::areApart(Value a, Value b) {
   return distance && !mayReach(*distance, strides);
 }
 
-Proof tegula::mayPass(tile::LoadOp load, Operation *earlier) {
+Proof tegula::isUnwritten(tile::LoadOp load, Operation *scope) {
   Roots read = findRoots(load.getPointer());
   Proof proof = !load.getIsVolatile();
-  earlier->walk([&](Operation *op) {
-    if (isa<tile::StoreOp>(op)) {
+  scope->walk([&](Operation *op) {
+    if (isa<tile::StoreOp, tile::AtomicOp>(op))
       proof &= areDisjoint(read, findRoots(op->getOperand(0)));
-    } else if (auto atomic = dyn_cast<tile::AtomicOp>(op)) {
-      // An acquire orders later loads only if the program looks at its result.
-      proof &= areDisjoint(read, findRoots(atomic.getPointer())) &
-               (atomic.use_empty() ||
-                atomic.getOrdering() == tile::Ordering::Relaxed);
-    } else if (isa<tile::BarrierOp, tile::AssemblyOp, tile::CallOp,
-                   tile::LoadOp, tile::AssertOp>(op)) {
+    else if (isa<tile::AssemblyOp, tile::CallOp>(op))
       proof &= !hasEffect<MemoryEffects::Write>(op);
-    }
   });
   return proof;
+}
+
+Proof tegula::mayPass(tile::LoadOp load, Operation *earlier) {
+  WalkResult found = earlier->walk([](Operation *op) {
+    // An acquire orders later loads only if the program looks at its result.
+    auto atomic = dyn_cast<tile::AtomicOp>(op);
+    bool orders =
+        atomic ? !atomic.use_empty() &&
+                     atomic.getOrdering() != tile::Ordering::Relaxed
+               : isa<tile::BarrierOp, tile::LoadOp, tile::AssertOp>(op) &&
+                     hasEffect<MemoryEffects::Write>(op);
+    return orders ? WalkResult::interrupt() : WalkResult::advance();
+  });
+  return found.wasInterrupted() ? false : isUnwritten(load, earlier);
 }

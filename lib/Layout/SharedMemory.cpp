@@ -286,7 +286,7 @@ Conversion Conversion::plan(const RegisterLayout &from,
   // Narrow accesses leave the most bits for rounds, if nothing else will fit.
   rows.emplace_back();
 
-  std::pair fewest(~0U, ~0U);
+  std::tuple fewest(~0U, ~0U, ~0U);
   for (const Bases &row : rows) {
     bool isLastResort = &row == &rows.back();
     if (isLastResort && best.scratchBytes <= 4 * kScratchBytes)
@@ -312,10 +312,11 @@ Conversion Conversion::plan(const RegisterLayout &from,
                        read.getPhase(elementBytes), elementBytes);
     std::tie(write, read) = choose(memory);
     // Fewer instructions do not make up for bank conflicts.
-    std::pair cost(write.countPasses(memory, elementBytes) +
-                       read.countPasses(memory, elementBytes),
-                   (from.getRegisterCount() >> write.moved.size()) +
-                       (to.getRegisterCount() >> read.moved.size()));
+    std::tuple cost(write.countPasses(memory, elementBytes) +
+                        read.countPasses(memory, elementBytes),
+                    (from.getRegisterCount() >> write.moved.size()) +
+                        (to.getRegisterCount() >> read.moved.size()),
+                    bytes);
     if (isLastResort ? bytes < best.scratchBytes : cost < fewest) {
       fewest = cost;
       best = {best.kind, {}, memory, rounds, bytes};

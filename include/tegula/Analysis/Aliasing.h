@@ -24,6 +24,8 @@ bool shareRoot(const Roots &a, const Roots &b);
 /// keeps all their elements apart.
 bool areApart(mlir::Value a, mlir::Value b);
 
+/// That nothing in `scope` writes what `load` reads.
+Proof isUnwritten(tile::LoadOp load, mlir::Operation *scope);
 /// That `load` reads the same if it runs before `earlier`, regions included.
 Proof mayPass(tile::LoadOp load, mlir::Operation *earlier);
 

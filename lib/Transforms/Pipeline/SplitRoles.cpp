@@ -22,8 +22,10 @@ constexpr unsigned kMaxRegisters = 240;
 /// Sums of this many registers leave room for two blocks at most.
 constexpr unsigned kHeavySumRegisters = 128;
 constexpr unsigned kLightSumRegisters = 64;
-/// Room for barriers, conversions and what the chip reserves.
-constexpr unsigned kOtherSharedBytes = 17 << 10;
+/// Room for barriers, and what the chip reserves.
+constexpr unsigned kReservedBytes = 2 << 10;
+/// A block that stays cannot lend its channels to its epilogue.
+constexpr unsigned kEpilogueBytes = 15 << 10;
 
 namespace {
 struct Budget {
@@ -33,9 +35,18 @@ struct Budget {
 };
 } // namespace
 
+/// Whether all programs make the same trips, and so take about as long.
+static bool areEven(func::FuncOp kernel) {
+  Slice control(kernel);
+  kernel.walk([&](block::FillOp fill) { control.add(fill->getParentOp()); });
+  return llvm::none_of(control.getOps(),
+                       llvm::IsaPred<tile::ProgramIdOp, tile::LoadOp>);
+}
+
 pipeline::Footprint::Footprint(func::FuncOp kernel, const Settings &settings) {
   DenseMap<Block *, unsigned> sums;
-  uint64_t sharedBytes = kOtherSharedBytes;
+  uint64_t sharedBytes =
+      kReservedBytes + (areEven(kernel) ? kEpilogueBytes : 0);
   kernel.walk([&](Operation *op) {
     if (auto multiply = dyn_cast<block::MultiplyOp>(op))
       sumRegisters = std::max(sumRegisters, sums[op->getBlock()] +=
@@ -56,8 +67,11 @@ static Budget planBudget(func::FuncOp kernel, const Settings &settings) {
   unsigned sumRegisters = footprint.sumRegisters;
   const Chip &chip = settings.getChip();
   unsigned warps = settings.getWarps(kernel);
+  // Left alone, a whole group of producers takes as much as the consumers.
+  bool isHeavy = budget.producerWarps == 1 ? sumRegisters >= kHeavySumRegisters
+                                           : sumRegisters > kLightSumRegisters;
   if (warps < kGroupWarps || footprint.isLight ||
-      (warps == kGroupWarps && sumRegisters < kHeavySumRegisters))
+      (warps == kGroupWarps && !isHeavy))
     return budget;
 
   bool twoFit = warps == kGroupWarps && sumRegisters <= kHeavySumRegisters &&
@@ -83,14 +97,10 @@ static Budget planBudget(func::FuncOp kernel, const Settings &settings) {
   return budget;
 }
 
-/// Whether all programs take about as long, and none waits for another or
-/// reports who it is.
+/// No program may wait for another, or report who it is.
 static bool mayPersist(func::FuncOp kernel) {
-  Slice control(kernel);
   Operation *telling = nullptr;
   kernel.walk([&](Operation *op) {
-    if (isa<block::FillOp>(op))
-      control.add(op->getParentOp());
     if (isa<scf::WhileOp, tile::PrintOp, tile::AssertOp>(op) ||
         (isa<tile::AtomicOp>(op) && !op->use_empty()) ||
         (isa<tile::AssemblyOp>(op) && !isMemoryEffectFree(op)))
@@ -102,9 +112,7 @@ static bool mayPersist(func::FuncOp kernel) {
              "program may wait for another, or say which it is",
              "do without `while`, prints, assertions, impure assembly and the "
              "results of atomics");
-  return !telling && llvm::none_of(control.getOps(), [](Operation *op) {
-    return isa<tile::ProgramIdOp, tile::LoadOp>(op);
-  });
+  return !telling && areEven(kernel);
 }
 
 static Expression getGrid(unsigned axis) {

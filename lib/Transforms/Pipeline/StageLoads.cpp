@@ -231,21 +231,27 @@ bool Stager::servesPipelinedLoop(tile::LoadOp load) {
   return false;
 }
 
+/// That `load` may run before all that precedes it.
+static Proof mayRunFirst(tile::LoadOp load) {
+  Proof proof = true;
+  for (Operation *op = load; !isa<func::FuncOp>(op); op = op->getParentOp()) {
+    if (isa<scf::ForOp>(op))
+      proof &= mayPass(load, op);
+    for (Operation *earlier = op->getPrevNode(); earlier;
+         earlier = earlier->getPrevNode())
+      proof &= mayPass(load, earlier);
+  }
+  return proof;
+}
+
 Proof Stager::mayRunApart(const Slice &producer, ArrayRef<StagedLoad> staged) {
   Proof proof = isRepeatable(producer);
-  // Nothing orders the producer's own loads with the consumers' writes.
+  // Nothing orders the producer's own loads with the consumers' later writes.
   for (Operation *op : producer.getOps())
     if (auto load = dyn_cast<tile::LoadOp>(op))
-      proof &= mayPass(load, kernel);
-  for (const StagedLoad &each : staged) {
-    for (Operation *op = each.load; op != kernel; op = op->getParentOp()) {
-      if (isa<scf::ForOp>(op))
-        proof &= mayPass(each.load, op);
-      for (Operation *earlier = op->getPrevNode(); earlier;
-           earlier = earlier->getPrevNode())
-        proof &= mayPass(each.load, earlier);
-    }
-  }
+      proof &= mayRunFirst(load) & isUnwritten(load, kernel);
+  for (const StagedLoad &each : staged)
+    proof &= mayRunFirst(each.load);
   return proof;
 }
 

@@ -2,6 +2,8 @@
 // window and the kernel has a producer. The consumers then go on to their next
 // tile while the last one is still being written.
 
+#include "Loops.h"
+
 #include "tegula/Analysis/Aliasing.h"
 #include "tegula/Analysis/Extents.h"
 #include "tegula/Analysis/Remarks.h"
@@ -13,6 +15,8 @@ using namespace tegula;
 
 /// Room for barriers and small scratch areas.
 constexpr int64_t kReservedBytes = 2560;
+/// Two blocks leave room only for their barriers, and for what the chip keeps.
+constexpr int64_t kReservedBytesOfTwo = 1024 + 768;
 /// Each warp needs two boxes of 16 rows of 128 bytes.
 constexpr int64_t kMinBytesPerWarp = 4096;
 constexpr StringLiteral kMissed = "this store does not use the copy engine";
@@ -62,7 +66,7 @@ void tegula::stageStores(func::FuncOp kernel, Settings &settings) {
     return;
   Patterns patterns(settings);
   SmallVector<std::pair<tile::StoreOp, Window>, 0> stores;
-  int64_t used = kReservedBytes;
+  int64_t used = 0;
   kernel.walk([&](Operation *op) {
     used += block::getOwnedBytes(op);
     auto store = dyn_cast<tile::StoreOp>(op);
@@ -85,9 +89,10 @@ void tegula::stageStores(func::FuncOp kernel, Settings &settings) {
   // Staging is not worth the place of a second block.
   const Chip &chip = settings.getChip();
   int64_t least = kMinBytesPerWarp * settings.getWarps(kernel);
-  int64_t room = chip.sharedBytesPerBlock;
-  if (settings.getWarps(kernel) <= 4 && used < room / 2)
-    room /= 2;
+  int64_t room = chip.sharedBytesPerMultiprocessor / 2 - kReservedBytesOfTwo;
+  if (settings.getWarps(kernel) > 4 ||
+      !pipeline::Footprint(kernel, settings).twoFitInMemory)
+    room = chip.sharedBytesPerBlock - kReservedBytes;
   room = std::max<int64_t>(room - used, 0) / int64_t(stores.size());
   for (auto &[store, window] : stores) {
     auto type = cast<RankedTensorType>(store.getValue().getType());

@@ -318,3 +318,26 @@ def test_a_prefetch_reads_nothing_past_the_last_iteration(steps, expect):
     assert_same(out, product(x, x)[[0, 2, 3, 1][:steps]].sum(0))
     if steps != 1:
         expect(kernel, "block.copy ")
+
+
+@tegula.jit
+def gather_and_add_under_lock(a, rows, b, total, lock, K):
+    i = tl.arange(0, 64)
+    picked = tl.load(rows + tl.program_id(0) * 64 + i)
+    part = tl.zeros((64, 64), tl.float32)
+    for k in range(0, K, 64):
+        ta = tl.load(a + picked[:, None] * K + k + i)
+        part = tl.dot(ta, tl.load(b + (k + i[:, None]) * 64 + i), part)
+    while tl.atomic_cas(lock, 0, 1) == 1:
+        pass
+    at = total + i[:, None] * 64 + i
+    tl.store(at, tl.load(at) + part)
+    tl.atomic_xchg(lock, 0)
+
+
+def test_a_lock_after_the_loop_leaves_it_its_producer(expect):
+    a, b, rows = matrix(50, 128), matrix(128, 64), integers((3, 64), 0, 49, torch.int32).to(DEVICE)
+    total, lock = torch.zeros(64, 64, device=DEVICE), torch.zeros_like(rows)
+    kernel = gather_and_add_under_lock[(3,)](a, rows, b, total, lock, 128)
+    assert_same(total, product(a[rows], b).sum(0))
+    expect(kernel, "block.roles")
