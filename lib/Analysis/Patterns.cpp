@@ -39,25 +39,38 @@ Proof Patterns::answer(Value value, int kind, int64_t detail, Question ask,
   if (auto known = answers.find(key); known != answers.end())
     return known->second;
 
+  auto induce = [&](Value first, Value next) {
+    Proof proof = ask(first);
+    size_t unassumed = history.size();
+    answers[key] = true;
+    if (proof.isPossible())
+      proof &= ask(next);
+    for (; history.size() > unassumed; history.pop_back())
+      answers.erase(history.back());
+    return proof;
+  };
+
   Proof proof;
   if (auto argument = dyn_cast<BlockArgument>(value)) {
-    auto loop = dyn_cast<scf::ForOp>(argument.getOwner()->getParentOp());
-    if (loop && argument == loop.getInductionVar()) {
-      proof = ask(loop.getLowerBound()) & ask(loop.getStep());
-    } else if (loop) {
-      proof = ask(loop.getTiedLoopInit(argument)->get());
-      size_t unassumed = history.size();
-      answers[key] = true;
-      if (proof.isPossible())
-        proof &= ask(loop.getTiedLoopYieldedValue(argument)->get());
-      for (; history.size() > unassumed; history.pop_back())
-        answers.erase(history.back());
-    }
+    unsigned index = argument.getArgNumber();
+    Operation *owner = argument.getOwner()->getParentOp();
+    if (auto loop = dyn_cast<scf::ForOp>(owner))
+      proof = argument == loop.getInductionVar()
+                  ? ask(loop.getLowerBound()) & ask(loop.getStep())
+                  : induce(loop.getTiedLoopInit(argument)->get(),
+                           loop.getTiedLoopYieldedValue(argument)->get());
+    else if (auto open = dyn_cast<scf::WhileOp>(owner))
+      proof = argument.getOwner() == open.getBeforeBody()
+                  ? induce(open.getInits()[index],
+                           open.getYieldOp().getOperand(index))
+                  : ask(open.getConditionOp().getArgs()[index]);
   } else {
     auto result = cast<OpResult>(value);
     unsigned index = result.getResultNumber();
     if (auto loop = dyn_cast<scf::ForOp>(result.getOwner()))
       proof = ask(loop.getRegionIterArg(index));
+    else if (auto open = dyn_cast<scf::WhileOp>(result.getOwner()))
+      proof = ask(open.getConditionOp().getArgs()[index]);
     else if (auto branch = dyn_cast<scf::IfOp>(result.getOwner()))
       proof = ask(branch.thenYield().getOperand(index)) &
               ask(branch.elseYield().getOperand(index));
