@@ -8,8 +8,6 @@ import json
 import subprocess
 import sys
 
-import torch
-
 import tegula
 import tegula.language as tl
 from tegula.layout import Layout, Swizzle
@@ -46,29 +44,31 @@ def probe_columns(x, y, N: tl.constexpr, SWIZZLE: tl.constexpr):
 
 # The kernel, its type, its tile's side, its warps and its layout.
 CASES = [
-    (probe_transpose, torch.float32, 32, 4, None),
-    (probe_transpose, torch.float32, 32, 4, PLAIN),
-    (probe_transpose, torch.float32, 32, 4, Swizzle(1, 2, 3)),
-    (probe_transpose, torch.float32, 32, 4, Swizzle(5, 0, 5)),
-    (probe_transpose, torch.float32, 64, 8, Layout((64, 64))),
-    (probe_transpose, torch.float64, 32, 4, PLAIN),
-    (probe_transpose, torch.float16, 64, 4, None),
-    (probe_transpose, torch.float16, 64, 4, PLAIN),
-    (probe_transpose, torch.int8, 128, 4, PLAIN),
-    (probe_product, torch.float16, 64, 2, None),
-    (probe_product, torch.float16, 64, 2, PLAIN),
-    (probe_product, torch.float16, 64, 2, Swizzle(1, 3, 3)),
-    (probe_product, torch.float16, 64, 2, Swizzle(2, 3, 3)),
-    (probe_product, torch.float16, 64, 2, Swizzle(3, 3, 3)),
-    (probe_product, torch.float32, 32, 2, PLAIN),
-    (probe_columns, torch.float32, 64, 4, None),
-    (probe_columns, torch.float32, 64, 4, Layout((64, 64))),
+    (probe_transpose, "float32", 32, 4, None),
+    (probe_transpose, "float32", 32, 4, PLAIN),
+    (probe_transpose, "float32", 32, 4, Swizzle(1, 2, 3)),
+    (probe_transpose, "float32", 32, 4, Swizzle(5, 0, 5)),
+    (probe_transpose, "float32", 64, 8, Layout((64, 64))),
+    (probe_transpose, "float64", 32, 4, PLAIN),
+    (probe_transpose, "float16", 64, 4, None),
+    (probe_transpose, "float16", 64, 4, PLAIN),
+    (probe_transpose, "int8", 128, 4, PLAIN),
+    (probe_product, "float16", 64, 2, None),
+    (probe_product, "float16", 64, 2, PLAIN),
+    (probe_product, "float16", 64, 2, Swizzle(1, 3, 3)),
+    (probe_product, "float16", 64, 2, Swizzle(2, 3, 3)),
+    (probe_product, "float16", 64, 2, Swizzle(3, 3, 3)),
+    (probe_product, "float32", 32, 2, PLAIN),
+    (probe_columns, "float32", 64, 4, None),
+    (probe_columns, "float32", 64, 4, Layout((64, 64))),
 ]
 
 
 def launch_each():
+    import torch
+
     for kernel, dtype, side, warps, layout in CASES:
-        x = torch.zeros(2 * STEPS, side, side, dtype=dtype).cuda()
+        x = torch.zeros(2 * STEPS, side, side, dtype=getattr(torch, dtype)).cuda()
         compiled = kernel[(1,)](x, x.clone(), side, layout, num_warps=warps)
         print(json.dumps(compiled.explain().to_dict()["kernels"][0]))
     torch.cuda.synchronize()
@@ -82,7 +82,7 @@ def count_conflicts(report):
 
 def main():
     command = ["ncu", "--csv", "--page=raw", "--kernel-name=regex:probe_", f"--metrics={METRICS}"]
-    command.append("--clock-control=none")  # Counts do not depend on the clocks.
+    command += ["--clock-control=none", "--cache-control=none"]  # The counts depend on neither.
     run = subprocess.run(
         [*command, sys.executable, __file__, "--launch"], stdout=subprocess.PIPE, text=True
     )
@@ -99,7 +99,7 @@ def main():
         measured = (round(float(row[name].replace(",", ""))) for name in METRICS.split(","))
         pairs = list(zip(predicted, measured, strict=True))
         disagreements += sum(ours != theirs for ours, theirs in pairs)
-        title = f"{kernel.__name__}, {side} x {side} {str(dtype)[6:]}, {layout or 'unpinned'}"
+        title = f"{kernel.__name__}, {side} x {side} {dtype}, {layout or 'unpinned'}"
         print(f"{title:62}" + "".join(f"{ours:8}{theirs:8}" for ours, theirs in pairs))
     sys.exit(f"{disagreements} figures disagree" if disagreements else 0)
 
