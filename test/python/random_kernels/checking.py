@@ -13,7 +13,7 @@ import torch
 import tegula
 import tegula.language as tl
 from random_kernels.oracle import expected_outputs
-from random_kernels.program import MIDDLE, UNWRITTEN, inputs
+from random_kernels.program import COMBINERS, MIDDLE, UNWRITTEN, inputs
 from tegula.layout import Swizzle
 from tiles import DEVICE, TORCH_TYPES
 
@@ -36,6 +36,7 @@ def _device_inputs():
 def _define_kernel(source):
     linecache.cache[FILE_NAME] = (0, None, f"{source}\n".splitlines(keepends=True), FILE_NAME)
     scope = {"tl": tl, "MIDDLE": MIDDLE, "Swizzle": Swizzle, "__name__": __name__}
+    scope |= {name: tegula.jit(function) for name, function in COMBINERS.items()}
     exec(compile(source, FILE_NAME, "exec"), scope)
     return tegula.jit(scope["kernel"], do_not_specialize=["a", "b"])
 

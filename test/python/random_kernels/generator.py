@@ -1,11 +1,11 @@
 """Writes whole kernels, and the loops of matrix products that the compiler pipelines."""
 
 from random_kernels.program import FLOATS, SCALARS
+from random_kernels.rows import Rows
 from random_kernels.statements import EXACT, MAX_ELEMENTS, Value, on_axis
-from random_kernels.views import Views
 
 
-class Generator(Views):
+class Generator(Rows):
     is_plain = False  # Whether operands keep to the forms that reach the fastest paths.
 
     def generate(self):

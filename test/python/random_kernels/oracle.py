@@ -2,11 +2,13 @@
 
 import ast
 import functools
+import itertools
 import types
 
 import numpy as np
 
 from random_kernels.program import (
+    COMBINERS,
     INPUT_TYPES,
     MIDDLE,
     OUTPUT_TYPES,
@@ -143,6 +145,13 @@ def cumsum(x, axis, reverse):
     return np.flip(np.cumsum(np.flip(x, axis), axis), axis) if reverse else np.cumsum(x, axis)
 
 
+def associative_scan(tiles, axis, combine, reverse):
+    order = -1 if reverse else 1
+    steps = zip(*(np.moveaxis(x, axis, 0)[::order] for x in tiles), strict=True)
+    totals = itertools.accumulate(steps, lambda x, y: combine(*x, *y))
+    return [np.stack(x[::order], axis) for x in zip(*totals, strict=True)]
+
+
 def dot(a, b, acc=0, input_precision=None):
     return (a.astype(np.float64) @ b.astype(np.float64) + acc).astype(
         np.int32 if a.dtype == np.int8 else np.float64
@@ -157,6 +166,7 @@ FUNCTIONS = {
     "abs": np.abs,
     "arange": lambda start, end: np.arange(start, end, dtype=np.int32),
     "argmax": lambda x, axis: np.argmax(x, axis).astype(np.int32),
+    "associative_scan": associative_scan,
     "atomic_add": atomic(np.add),
     "atomic_max": atomic(np.maximum),
     "broadcast_to": np.broadcast_to,
@@ -179,6 +189,7 @@ FUNCTIONS = {
     "minimum": np.minimum,
     "permute": np.transpose,
     "range": loop,
+    "reduce": lambda x, axis, combine: functools.reduce(combine, np.moveaxis(x, axis, 0)),
     "reshape": np.reshape,
     "sort": np.sort,
     "split": lambda x: (x[..., 0], x[..., 1]),
@@ -211,6 +222,7 @@ def _compile(source):
 def expected_outputs(program, launch):
     tl = types.SimpleNamespace(**FUNCTIONS, num_programs=lambda axis: np.int32(launch.grid[axis]))
     scope = {
+        **COMBINERS,
         "tl": tl,
         "MIDDLE": MIDDLE,
         "Swizzle": lambda *numbers: None,
@@ -222,7 +234,7 @@ def expected_outputs(program, launch):
     sizes = zip(OUTPUT_TYPES, program.output_sizes, strict=True)
     outputs = {name: np.full(size, UNWRITTEN, numpy_type(name)) for name, size in sizes}
     pointers = [Pointer(x[launch.shift :]) for x in (*inputs().values(), *outputs.values())]
-    with np.errstate(over="ignore"):
+    with np.errstate(over="ignore", divide="ignore"):
         for place in np.ndindex(launch.grid):
             tl.program_id = lambda axis, place=place: np.int32(place[axis])
             scope["kernel"](*pointers, *map(np.int32, launch.scalars))

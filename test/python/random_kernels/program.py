@@ -52,3 +52,15 @@ def inputs():
         limit = 2**62 if name in INTEGERS else LARGEST_INPUT_FLOAT
         arrays[name] = rng.integers(-limit, limit + 1, 2 * MIDDLE).astype(numpy_type(name))
     return arrays
+
+
+def compound(x, y):
+    """It commutes, but not so that a compiler would see it."""
+    return x + y + x * y
+
+
+def compose(first_scale, first_shift, scale, shift):
+    return first_scale * scale, first_shift * scale + shift
+
+
+COMBINERS = {"compound": compound, "compose": compose}

@@ -343,6 +343,8 @@ class Statements:
         )
         if x.type in INTEGERS:
             choices.append((f"{x} {self.pick('^', '|', '&')} {y}", 0))
+            divisor, op = f"({y} & 3)", self.pick("//", "%")
+            choices.append((f"tl.where({divisor} != 0, {x} {op} {divisor}, {x})", 0))
         text, bound = self.rng.choice(choices)
         self.define(text, x.type, broadcast(x.shape, y.shape), bound, converts="tl." in text)
 
