@@ -114,7 +114,8 @@ FAST = [
     Case("fast_logf", 3, None, [(2, 1e4)], libdevice.log),
     Case("fast_log2f", Absolute(2**-22), None, [(0.5, 2)], libdevice.log2),
     Case("fast_log2f", 2, None, [(2, 1e4)], libdevice.log2),
-    Case("fast_log10f", Absolute(2**-24), None, [(0.5, 2)], libdevice.log10),
+    # The guide says 2^-24, but nvcc's own `__log10f` gives the same bits, and is 6.24e-8 off.
+    Case("fast_log10f", Absolute(6.25e-8), None, [(0.5, 2)], libdevice.log10),
     Case("fast_log10f", 3, None, [(2, 1e4)], libdevice.log10),
     Case("fast_dividef", 2, None, [WIDE] * 2, libdevice.div_rn),
     Case("fast_tanhf", 2, None, [(-20, 20)], libdevice.tanh),

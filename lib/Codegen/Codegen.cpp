@@ -103,11 +103,10 @@ createMachine(const std::string &chip, unsigned ptxVersion, bool fuseFloatOps) {
   std::string error;
   const Target *target = TargetRegistry::lookupTarget(triple, error);
   TargetOptions options;
-  // The kernel's operations say for themselves that they may be fused. AMD's
-  // libraries hold plain ones that must not be.
-  FPOpFusion::FPOpFusionMode fusion =
-      amd::isChip(chip) ? FPOpFusion::Standard : FPOpFusion::Fast;
-  options.AllowFPOpFusion = fuseFloatOps ? fusion : FPOpFusion::Strict;
+  // The kernel's operations say for themselves that they may be fused. The
+  // math libraries' accuracy depends on theirs not being so.
+  options.AllowFPOpFusion =
+      fuseFloatOps ? FPOpFusion::Standard : FPOpFusion::Strict;
   options.MCOptions.AsmVerbose = amd::isChip(chip);
   std::string features = ptxVersion ? "+ptx" + std::to_string(ptxVersion) : "";
   return std::unique_ptr<TargetMachine>(target->createTargetMachine(

@@ -85,6 +85,7 @@ public:
 private:
   /// A value per result; empty if the op is unknown.
   Values compute(ValueList operands);
+  bool isApproximate() const;
   Value *approximate(ValueList operands);
   Value *callLibrary(ValueList operands);
   Value *shift(unsigned opcode, Value *value, Value *count);
@@ -101,11 +102,15 @@ private:
 };
 } // namespace
 
-Value *ElementwiseOp::approximate(ValueList operands) {
+bool ElementwiseOp::isApproximate() const {
   auto flags = dyn_cast<arith::ArithFastMathInterface>(op);
-  if (!flags || !type->isFloatTy() || !flags.getFastMathFlagsAttr() ||
-      !bitEnumContainsAll(flags.getFastMathFlagsAttr().getValue(),
-                          arith::FastMathFlags::afn))
+  return flags && type->isFloatTy() && flags.getFastMathFlagsAttr() &&
+         bitEnumContainsAll(flags.getFastMathFlagsAttr().getValue(),
+                            arith::FastMathFlags::afn);
+}
+
+Value *ElementwiseOp::approximate(ValueList operands) {
+  if (!isApproximate())
     return nullptr;
   auto constant = [&](double value) { return ConstantFP::get(type, value); };
   if (name == "exp")
@@ -162,6 +167,12 @@ Values ElementwiseOp::compute(ValueList x) {
     unsigned opcode = known->second;
     if (Instruction::isCast(opcode))
       return {ir.CreateCast(Instruction::CastOps(opcode), x[0], type)};
+    // From a division LLVM concludes that its divisor is not zero, even where
+    // a selection drops the result or a loop would never have computed it.
+    if (Instruction::isIntDivRem(opcode))
+      return {ir.CreateNAryOp(
+          opcode, {x[0], ir.CreateBinaryIntrinsic(Intrinsic::umax, x[1],
+                                                  ConstantInt::get(type, 1))})};
     return {Instruction::isShift(opcode) ? shift(opcode, x[0], x[1])
                                          : ir.CreateNAryOp(opcode, x)};
   }
@@ -271,7 +282,7 @@ void ElementwiseOp::lower() {
   IRBuilderBase::FastMathFlagGuard guard(ir);
   FastMathFlags flags;
   flags.setAllowContract(!e.settings.getNumber(Settings::kUnfused));
-  if (isa<arith::AddFOp, arith::SubFOp, arith::MulFOp>(op))
+  if (isa<arith::AddFOp, arith::SubFOp, arith::MulFOp>(op) || isApproximate())
     ir.setFastMathFlags(flags);
 
   auto getOperands = [&](unsigned reg) {

@@ -1,5 +1,7 @@
 """libdevice and ocml were written apart. Their own code, simulated, must give the same answers."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -116,8 +118,11 @@ def round_twice(x, FUNCTION: tl.constexpr):
         lambda a, b, c: libdevice.sub_rn(c, a * b),
     ],
 )
-def test_rounded_operations_are_not_fused(function, monkeypatch):
-    monkeypatch.setenv("TEGULA_TARGET", "gfx942")
+@pytest.mark.parametrize("target", ["sm_90a", "gfx942"])
+def test_rounded_operations_are_not_fused(function, target, monkeypatch):
+    monkeypatch.setenv("TEGULA_TARGET", target)
     kernel = round_twice[(1,)](np.ones(3, "f4"), tl.core.builtin(function))
-    assert "v_mul_f32" in kernel.asm["amdgcn"]
-    assert "v_fma" not in kernel.asm["amdgcn"]
+    *_, assembly, _ = kernel.asm.values()
+    # ptxas fuses those that name no rounding.
+    assert re.search(r"v_mul_f32|(mul|add|sub)\.rn", assembly)
+    assert not re.search(r"v_fma|fma\.", assembly)

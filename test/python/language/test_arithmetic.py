@@ -219,3 +219,18 @@ def test_types_exist_once():
     assert tl.void.is_void()
     assert (tl.float8e4b8.exponent_bias, tl.float8e5b16.exponent_bias) == (8, 16)
     assert tl.constexpr(3).type == tl.constexpr_type(3)
+
+
+@tegula.jit
+def divide_where_possible(x, y):
+    count, total = tl.min(tl.abs(y)), 0
+    for i in range(count):
+        total += 7 // count * i
+    quotients, remainders = tl.where(y != 0, x // y, -1), tl.where(y == 0, -1, x % y)
+    return quotients, remainders, tl.where(count == 0, 99, total)
+
+
+def test_a_division_by_zero_whose_result_is_dropped_does_no_harm():
+    x, y = (torch.tensor(each, dtype=torch.int32) for each in ([7, 7, 7, 7], [2, 0, 3, 0]))
+    results = [each.tolist() for each in compute(divide_where_possible, x, y)]
+    assert results == [[3, -1, 2, -1], [1, -1, 1, -1], 99]
