@@ -45,6 +45,12 @@ static Object describe(Operation *op, Type type) {
                 {"element_bytes", tile::getElementBytes(type)}};
 }
 
+/// Whether nothing uses a tile before the next iteration of its loop.
+static bool isOnlyCarried(Value tile) {
+  return tile.hasOneUse() && isa<scf::YieldOp>(*tile.user_begin()) &&
+         isa<scf::ForOp>(tile.user_begin()->getParentOp());
+}
+
 /// A conversion stands at its tile's line. What a loop carries or a branch
 /// gives has none, unless it is a tile that was loaded ahead.
 static Location locate(block::ConvertOp convert) {
@@ -148,9 +154,8 @@ void Reader::readGlobal(Operation *op) {
   facts["bytes"] = tile::getElementBytes(tile) << vector.size();
   facts["instructions"] = layout.getRegisterCount() >> vector.size();
   facts["layout"] = describe(layout);
-  if (isa<tile::LoadOp>(op) && op->hasOneUse() &&
-      isa<scf::YieldOp>(*op->user_begin()) && !chip.copiesAsync)
-    facts["is_ahead"] = true;
+  if (auto load = dyn_cast<tile::LoadOp>(op))
+    facts["is_ahead"] = isOnlyCarried(load);
   if (auto copy = dyn_cast<block::CopyOp>(op))
     readShared(true, layout, copy.getBuffer().getType().getLayout(), tile,
                SharedAccess{.moved = vector, .addressed = layout.lanes});

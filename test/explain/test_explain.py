@@ -66,6 +66,14 @@ def test_following_the_help_leaves_nothing_to_say(name):
     assert [x["text"] for x in report_of(FAST[name]())["findings"] if x["is_slow"]] == []
 
 
+@pytest.mark.parametrize("disabled", ["", "load-ahead"])
+def test_a_load_that_runs_ahead_is_told_once(disabled, monkeypatch):
+    monkeypatch.setenv("TEGULA_DISABLE", disabled)
+    kernel = tegula.jit(slow_kernels.symmetric_sum.fn)
+    report = report_of(kernel.warmup(tl.float32, tl.float32, 100, 32, True, grid=(1,)))
+    assert [op["is_ahead"] for op in facts_of(report, "load")] == [not disabled]
+
+
 def test_what_is_switched_off_is_not_passed_over(monkeypatch):
     monkeypatch.setenv("TEGULA_DISABLE", "vectorize")
     kernel = tegula.jit(slow_kernels.scale.fn).warmup(tl.int8, tl.int8, 1, 2048, grid=(1,))

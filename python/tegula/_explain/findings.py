@@ -81,7 +81,7 @@ def _traffic(op: Facts) -> str:
 
 def _stages(op: Facts) -> str:
     if op.get("is_ahead"):
-        return "; one iteration ahead, in registers"
+        return "; runs ahead of its iteration, into registers"
     if "stages" not in op:
         return ""
     return f"; {count(op['stages'], 'stage')}{', filled by producer warps' * op['has_producer']}"
@@ -135,7 +135,11 @@ class Reader:
     """Words the facts of one kernel."""
 
     def __init__(self, ops: list[Facts], chip: _native.Chip) -> None:
-        self._ops = ops
+        # A load that runs ahead is repeated before its loop.
+        ahead = [op["stack"] for op in ops if op.get("is_ahead")]
+        self._ops = [
+            op for op in ops if op["op"] != "load" or op.get("is_ahead") or op["stack"] not in ahead
+        ]
         self._chip = chip
 
     def findings(self, remarks: Sequence[Facts]) -> Iterator[Finding]:
