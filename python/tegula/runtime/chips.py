@@ -17,7 +17,7 @@ _COPY_BYTES = 16  # The alignment that asynchronous copies need.
 _STEP_BYTES = (128, 64)  # Of a tile along K: a whole row of the widest swizzle, or half of one.
 _LONG_STEP_BYTES = (512, 256)
 _EXTENTS = (256, 128, 64, 32, 16)
-_MAX_STAGES = 5
+_MAX_STAGES, _MAX_THIN_STAGES = 5, 6
 _BOOKKEEPING_BYTES = 1024  # Of shared memory, for barriers.
 
 
@@ -119,7 +119,8 @@ class ChipOptions:
         """Return configurations for a loop of dots, the largest tile first.
 
         Each has as many stages as its operands leave room for. If storing the result needs some of
-        that room, the compiler drops a stage.
+        that room, the compiler drops a stage. One that fills most of it is also listed with a stage
+        fewer, which starts sooner.
 
         `M` and `N`, if given, rule out tiles that would be mostly empty. `names` are the kernel's
         parameters for the tile's extents, and `operands` are the keywords of `instructions`.
@@ -130,7 +131,9 @@ class ChipOptions:
         most_words = 128 if best.uses_tensor_cores else 64  # Of the sum, in one thread.
         limits = _round_up(M), _round_up(N)
         # A thin product is bound by memory: it wants many small tiles, and long steps.
-        least, steps = (32, _LONG_STEP_BYTES) if min(limits) < 64 else (64, _STEP_BYTES)
+        is_thin = min(limits) < 64
+        least, steps = (32, _LONG_STEP_BYTES) if is_thin else (64, _STEP_BYTES)
+        most_stages = _MAX_THIN_STAGES if is_thin else _MAX_STAGES
         rows, columns = (
             [size for size in _EXTENTS if min(limit, least) <= size <= limit] for limit in limits
         )
@@ -139,13 +142,13 @@ class ChipOptions:
         configs = []
         for m, n, k, warps in itertools.product(rows, columns, depths, (4, 8)):
             words = m * n * sum_words // (warps * self.warp_size)
-            stages = self._count_stages((m + n) * k * element.itemsize)
-            if words <= most_words and (warps == 4 or words >= most_words // 2) and stages:
-                configs.append(Config(dict(zip(names, (m, n, k), strict=True)), warps, stages))
+            if words <= most_words and (warps == 4 or words >= most_words // 2):
+                for stages in self._list_stages((m + n) * k * element.itemsize, most_stages):
+                    configs.append(Config(dict(zip(names, (m, n, k), strict=True)), warps, stages))
 
         def size(config: Config) -> tuple[int, ...]:
             m, n, k = config.kwargs.values()
-            return m * n, k, n, config.num_warps
+            return m * n, k, n, config.num_warps, config.num_stages
 
         return sorted(configs, key=size, reverse=True)
 
@@ -167,12 +170,14 @@ class ChipOptions:
             config.kwargs[depth] = min(config.kwargs[depth], channels & -channels)
         return list(dict.fromkeys(configs))
 
-    def _count_stages(self, stage_bytes: int) -> int:
-        """Zero if there is no room to overlap a load with a dot."""
-        fitting = (self.shared_bytes - _BOOKKEEPING_BYTES) // stage_bytes
+    def _list_stages(self, stage_bytes: int, most: int) -> list[int]:
+        """None if there is no room to overlap a load with a dot."""
+        fitting = min((self.shared_bytes - _BOOKKEEPING_BYTES) // stage_bytes, most)
         if not self._chip.copies_async:  # The second stage is in registers.
-            return 2 if fitting else 0
-        return min(fitting, _MAX_STAGES) if fitting > 1 else 0
+            return [2] if fitting else []
+        if fitting > 3 and fitting * stage_bytes > self.shared_bytes // 2:
+            return [fitting, fitting - 1]
+        return [fitting] if fitting > 1 else []
 
 
 def options(target: str | None = None) -> ChipOptions:

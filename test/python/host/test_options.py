@@ -63,6 +63,18 @@ def test_the_largest_tile_comes_first_with_the_stages_that_fit():
         assert first == tegula.Config({"M": 128, "N": 256, "K": 64}, 8, stages)
 
 
+@pytest.mark.parametrize(
+    ("M", "fastest"),
+    [
+        (None, [(128, 128, 64, 4, 4), (128, 256, 64, 8, 3), (128, 256, 64, 8, 4)]),
+        (16, [(16, 64, 256, 4, 4), (16, 32, 256, 4, 5), (16, 64, 128, 4, 6)]),
+    ],
+)
+def test_what_is_fastest_on_an_h100_is_listed(M, fastest):
+    configs = tegula.options("sm_90a").matmul(tl.bfloat16, M=M)
+    assert set(fastest) <= {(*c.kwargs.values(), c.num_warps, c.num_stages) for c in configs}
+
+
 def test_extents_rule_out_tiles():
     chip = tegula.options("sm_90a")
     assert {config.kwargs["BLOCK_M"] for config in chip.matmul(tl.float16, M=9)} == {16}
