@@ -145,6 +145,11 @@ def cumsum(x, axis, reverse):
     return np.flip(np.cumsum(np.flip(x, axis), axis), axis) if reverse else np.cumsum(x, axis)
 
 
+def total(x, axis=None):
+    """Integers wrap at their own width, or at 32 bits if they are narrower."""
+    return np.sum(x, axis, x.dtype if x.itemsize >= 4 else np.int32)
+
+
 def associative_scan(tiles, axis, combine, reverse):
     order = -1 if reverse else 1
     steps = zip(*(np.moveaxis(x, axis, 0)[::order] for x in tiles), strict=True)
@@ -194,7 +199,7 @@ FUNCTIONS = {
     "sort": np.sort,
     "split": lambda x: (x[..., 0], x[..., 1]),
     "store": store,
-    "sum": np.sum,
+    "sum": total,
     "where": np.where,
     "xor_sum": np.bitwise_xor.reduce,
     **{name: numpy_type(name) for name in (*INPUT_TYPES, "int1")},
