@@ -99,7 +99,11 @@ static LogicalResult accumulateInDot(tile::DotOp dot,
   if (!dot->hasOneUse() || (!matchPattern(dot.getAddend(), m_Zero()) &&
                             !matchPattern(dot.getAddend(), m_AnyZeroFloat())))
     return failure();
-  OpOperand &use = *dot->use_begin();
+  // A product may have been written as the transpose of its transpose.
+  auto turn = dyn_cast<tile::TransposeOp>(*dot->user_begin());
+  if (turn && (!turn->hasOneUse() || turn.getOrder().size() != 2))
+    return failure();
+  OpOperand &use = *(turn ? turn->use_begin() : dot->use_begin());
   Operation *sum = use.getOwner();
   // Matrix units sum 8-bit floats in fewer bits, which a separate add avoids.
   Type element = dot.getLhs().getType().getElementType();
@@ -108,10 +112,15 @@ static LogicalResult accumulateInDot(tile::DotOp dot,
     return failure();
   Value addend = sum->getOperand(1 - use.getOperandNumber());
   rewriter.setInsertionPoint(sum);
-  rewriter.replaceOp(sum,
-                     tile::DotOp::create(rewriter, dot.getLoc(), dot.getType(),
-                                         dot.getLhs(), dot.getRhs(), addend,
-                                         dot.getPrecision()));
+  auto turned = [&](Value tile, Type type) -> Value {
+    return turn ? tile::TransposeOp::create(rewriter, turn.getLoc(), type, tile,
+                                            turn.getOrder())
+                : tile;
+  };
+  Value total = tile::DotOp::create(
+      rewriter, dot.getLoc(), dot.getType(), dot.getLhs(), dot.getRhs(),
+      turned(addend, dot.getType()), dot.getPrecision());
+  rewriter.replaceOp(sum, turned(total, addend.getType()));
   return success();
 }
 

@@ -86,7 +86,9 @@ def _result_types(a: dtype, b: dtype) -> tuple[dtype, ...]:
     raise CompilationError(f"tl.dot multiplies floats or int8, got {a}")
 
 
-def _accumulator(acc: Any, shape: tuple[int, ...], choices: tuple[dtype, ...], wish: Any) -> tensor:
+def accumulator(a: tensor, b: tensor, acc: Any, wish: Any) -> tensor:
+    """What the product of `a` and `b` is added to: `acc`, or zeros of the type that is wished."""
+    shape, choices = _result_shape(a, b), _result_types(a.dtype, b.dtype)
     if acc is None:
         element = as_dtype(wish)
         if len(choices) > 1 and element not in choices:
@@ -127,7 +129,7 @@ def dot(
     `"ieee"`, or one of `"tf32x3"`, `"bf16x3"` and `"bf16x6"`, which add up narrower products.
     """
     a, b = as_tensor(input), as_tensor(other)
-    acc = _accumulator(acc, _result_shape(a, b), _result_types(a.dtype, b.dtype), out_dtype)
+    acc = accumulator(a, b, acc, out_dtype)
     precision = _choose_precision(input_precision, allow_tf32)
     if a.dtype is float32:
         multiply = _multiply if precision in ("tf32", "ieee") else _multiply_in_terms

@@ -9,8 +9,8 @@ from tegula.language import _types as types
 from tegula.language._arithmetic import maximum, where
 from tegula.language._builder import builtin
 from tegula.language._casts import as_dtype, bits_of, reinterpret, to
-from tegula.language._dot import dot
-from tegula.language._shapes import trans, weave, with_shape
+from tegula.language._dot import accumulator, dot
+from tegula.language._shapes import interleave, trans, weave, with_shape
 from tegula.language._tensor import as_int, as_tensor, one_of, tensor
 from tegula.language._types import bfloat16, dtype, float16, float32
 
@@ -43,36 +43,55 @@ def dequantize(packed: Any, scale: Any, shift: Any, nbit: int, dtype: dtype = fl
     return to(fields, element) * to(scale, element) + to(shift, element)
 
 
-def _decode_e2m1(fields: tensor) -> tensor:
-    """In a float16's lowest exponent bits, the fields have their own values times 2**-14."""
-    bits = to(fields, types.uint16)
-    return reinterpret((bits & 8) << 12 | (bits & 7) << 9, float16) * 2.0**14
+def _decode_e2m1(packed: tensor, element: dtype) -> tensor:
+    """The two numbers of each byte, as 16-bit floats along the last axis.
+
+    Both are put in place at once, in the halves of a word. In a float's lowest exponent bits, they
+    are their own values times a power of two.
+    """
+    both = to(packed, types.uint32) * 0x1001
+    shift = element.fp_mantissa_width - 1
+    words = (both & 0x70007) << shift | (both & 0x80008) << 12
+    halves = interleave(to(words, types.uint16), to(words >> 16, types.uint16))
+    return reinterpret(halves, element) * 2.0 ** (element.exponent_bias - 1)
 
 
-def _decode_scale(scale: tensor, fast_math: bool) -> tensor:
+def _decode_scale(scale: tensor, wide: dtype, fast_math: bool) -> tensor:
     """A float as it is, and a byte as the power of two with that float32 exponent."""
     if scale.dtype.is_floating():
-        return to(scale, float32)
+        return to(scale, wide)
     exponent = to(reinterpret(scale, types.uint8), types.int32)
-    value = reinterpret(maximum(exponent << 23, 1 << 22), float32)
-    return value if fast_math else where(exponent == 255, float("nan"), value)
+    one = 1 << wide.fp_mantissa_width
+    bits = maximum(exponent * one, one >> 1)
+    if not fast_math:  # An infinity with a bit of the mantissa is a NaN.
+        bits = where(exponent == 255, 255 * one + (one >> 1), bits)
+    return reinterpret(to(bits, types.get_int_dtype(wide.primitive_bitwidth, True)), wide)
 
 
-def _decode(x: tensor, scale: Any, format: str, packs_k: bool, fast_math: bool) -> tensor:
+def _decode(
+    x: tensor, scale: Any, format: str, packs_k: bool, element: dtype, fast_math: bool
+) -> tensor:
     """The values of an operand whose last axis is K."""
     x = reinterpret(x, _FORMATS[one_of(format, "a format", _FORMATS)])
     if format == "e2m1":
-        x = _decode_e2m1(_unpack(x, 4) if packs_k else trans(_unpack(trans(x), 4)))
+        x = _decode_e2m1(x, element) if packs_k else trans(_decode_e2m1(trans(x), element))
     if scale is None:
-        return x
+        return to(x, element)
     scale = as_tensor(scale)
     if scale.shape[:-1] != x.shape[:-1] or scale.numel > x.numel:
         raise CompilationError(
             f"scales of the shape {list(scale.shape)} do not fit an operand of {list(x.shape)}",
             help="the scales are M x K/32 for the left operand, and N x K/32 for the right one",
         )
-    groups = with_shape(to(x, float32), (*scale.shape, x.numel // scale.numel))
-    return with_shape(groups * _decode_scale(scale, fast_math)[..., None], x.shape)
+    # Where bfloat16 holds both exactly, its own product rounds alike, and comes two at a time.
+    wide = bfloat16 if element is bfloat16 and scale.dtype.itemsize == 1 else float32
+    groups = with_shape(to(x, wide), (*scale.shape, x.numel // scale.numel))
+    scaled = groups * _decode_scale(scale, wide, fast_math)[..., None]
+    return to(with_shape(scaled, x.shape), element)
+
+
+def _work(decoded: tensor, scale: Any, format: str) -> int:
+    return decoded.numel * ((scale is not None) + (_FORMATS[format] is not decoded.dtype))
 
 
 @builtin
@@ -96,6 +115,11 @@ def dot_scaled(
     for `rhs`. The operands are rounded to bfloat16, or to float16 if one has that format.
     """
     element = float16 if "fp16" in (lhs_format, rhs_format) else bfloat16
-    a = _decode(as_tensor(lhs), lhs_scale, lhs_format, lhs_k_pack, fast_math)
-    b = _decode(trans(rhs), rhs_scale, rhs_format, rhs_k_pack, fast_math)
-    return dot(to(a, element), trans(to(b, element)), acc, out_dtype=out_dtype)
+    a = _decode(as_tensor(lhs), lhs_scale, lhs_format, lhs_k_pack, element, fast_math)
+    b = trans(_decode(trans(rhs), rhs_scale, rhs_format, rhs_k_pack, element, fast_math))
+    acc = accumulator(a, b, acc, out_dtype)
+    # Matrix units take only their left factor from registers, so that is the side for the operand
+    # which takes more decoding.
+    if _work(b, rhs_scale, rhs_format) > _work(a, lhs_scale, lhs_format):
+        return trans(dot(trans(b), trans(a), trans(acc)))
+    return dot(a, b, acc)
