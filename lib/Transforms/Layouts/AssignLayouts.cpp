@@ -148,13 +148,15 @@ void Solver::solve() {
   auto getRank = [&](unsigned index) {
     const Group &group = problem.groups[index];
     return std::tuple(group.isPinned, block::getAxes(group.tile).getBits(),
-                      !group.accesses.empty());
+                      !group.accesses.empty(), bool(group.share));
   };
   std::ranges::sort(order, [&](unsigned a, unsigned b) {
     return std::pair(getRank(a), b) > std::pair(getRank(b), a);
   });
   for (unsigned index : order) {
     Group &group = problem.groups[index];
+    if (!group.layout && group.accesses.empty() && group.share)
+      group.layout = getSharingLayout(group.share, group.warps, chip);
     if (!group.layout)
       group.layout = group.accesses.empty()
                          ? getPlainLayout(group.tile, group.warps, chip)

@@ -9,6 +9,7 @@
 using namespace mlir;
 using namespace tegula;
 
+constexpr unsigned kVectorBytes = 16;
 constexpr unsigned kSectorBytes = 32;
 constexpr unsigned kLineBytes = 128;
 constexpr double kWarpSyncCost = 8;
@@ -61,6 +62,19 @@ RegisterLayout layouts::getPlainLayout(Type tile, unsigned warps,
                                        const Chip &chip) {
   Axes axes = block::getAxes(tile);
   return deal(axes, orderByDistance(axes, axes.getRank() - 1, 1), warps, chip);
+}
+
+RegisterLayout layouts::getSharingLayout(block::ShareOp share, unsigned warps,
+                                         const Chip &chip) {
+  Type tile = share.getSource().getType();
+  Axes axes = block::getAxes(tile);
+  LinearMap memory = share.getType().getLayout();
+  Bases order = splitBits((Index(1) << axes.getBits()) - 1);
+  llvm::sort(order, [&](Index a, Index b) { return memory(a) < memory(b); });
+  unsigned width = std::clamp((1U << axes.getBits()) / (warps * chip.warpSize),
+                              1U, kVectorBytes / tile::getElementBytes(tile));
+  return deal(axes, ArrayRef(order).drop_front(llvm::Log2_32(width)), warps,
+              chip);
 }
 
 RegisterLayout layouts::getCoalescedLayout(Operation *access, unsigned warps,

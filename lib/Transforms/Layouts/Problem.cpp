@@ -106,6 +106,7 @@ void Problem::visit(Operation *op) {
     groups.back().accesses.push_back(op);
     placement.access = op;
   }
+  groups.back().share = dyn_cast<block::ShareOp>(op);
   for (OpOperand &operand : op->getOpOperands().drop_front(first))
     if (isTile(operand.get()) &&
         (!isa<block::AwaitOp>(op) || operand.getOperandNumber() == 0))
@@ -145,6 +146,8 @@ void Problem::mergeGroups() {
     whole.warps = group.warps;
     whole.work += group.work;
     llvm::append_range(whole.accesses, group.accesses);
+    if (group.share)
+      whole.share = group.share;
     if (group.isPinned) {
       whole.layout = group.layout;
       whole.isPinned = true;

@@ -40,6 +40,8 @@ struct Group {
   double work = 0;
   llvm::SmallVector<mlir::Operation *> accesses;
   llvm::SmallVector<unsigned> links;
+  /// One of the ops that write its tiles to a buffer.
+  block::ShareOp share;
 };
 
 class Problem {
@@ -80,6 +82,10 @@ RegisterLayout getCoalescedLayout(mlir::Operation *access, unsigned warps,
                                   const Chip &chip);
 RegisterLayout getPlainLayout(mlir::Type tile, unsigned warps,
                               const Chip &chip);
+/// Threads hold whole vectors of the buffer, and lanes follow one another in
+/// it.
+RegisterLayout getSharingLayout(block::ShareOp share, unsigned warps,
+                                const Chip &chip);
 /// The cheapest layout for an access whose values are in `given`, and its cost.
 std::pair<RegisterLayout, double> planAccess(mlir::Operation *access,
                                              const RegisterLayout &given,

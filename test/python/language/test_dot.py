@@ -143,6 +143,27 @@ def test_dot_scaled(left, right, packs_k):
     assert_same(compute(product, a, a_scale, b.T, b_scale), expected)
 
 
+@pytest.mark.parametrize("is_left", [True, False])
+@pytest.mark.parametrize("other", ["bf16", "fp16"])
+def test_every_e2m1_byte_under_the_extreme_scales(other, is_left):
+    element = {"bf16": torch.bfloat16, "fp16": torch.float16}[other]
+    exponents = [0, 1, 2, 126, 127, 130, 255, 252 if other == "bf16" else 140]
+    packed = torch.arange(256).to(torch.uint8).reshape(16, 16).repeat(8, 1)
+    scales = torch.tensor(exponents, dtype=torch.uint8).repeat_interleave(16)[:, None]
+
+    def product(packed, scales, identity):
+        if is_left:
+            return tl.dot_scaled(packed, scales, "e2m1", identity, None, other) + 0.0
+        return (tl.dot_scaled(identity, None, other, packed.T, scales, "e2m1") + 0.0).T
+
+    values = torch.cat([E2M1_VALUES, -E2M1_VALUES])[
+        torch.stack([packed & 15, packed >> 4], 2).long()
+    ]
+    expected = values.flatten(1) * scales.view(torch.float8_e8m0fnu).float()
+    actual = compute(product, packed, scales, torch.eye(32, dtype=element))
+    assert_same(actual, expected.to(element).float())
+
+
 @pytest.mark.parametrize(("dtype", "nbit"), [(torch.uint8, 4), (torch.int32, 2), (torch.int16, 8)])
 def test_dequantize(dtype, nbit):
     packed, scale = random_bits((4, 8), dtype), integers((4, 1), 1, 4, torch.float16)
