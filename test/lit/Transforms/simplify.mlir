@@ -44,8 +44,8 @@ func.func @values_that_only_feed_themselves_go(%n: i32, %step: i32) {
 
 // CHECK-LABEL: func @unserved_eight_bit_factors_are_widened
 // CHECK:         tile.dot {{.*}} : tensor<16x16xf16>, tensor<16x16xf16>
-func.func @unserved_eight_bit_factors_are_widened(%x: tensor<16x16xf8E5M2>, %sum: tensor<16x16xf32>)
+func.func @unserved_eight_bit_factors_are_widened(%x: tensor<16x16xf8E5M2FNUZ>, %sum: tensor<16x16xf32>)
     -> tensor<16x16xf32> {
-  %d = tile.dot %x, %x, %sum : tensor<16x16xf8E5M2>, tensor<16x16xf8E5M2> -> tensor<16x16xf32>
+  %d = tile.dot %x, %x, %sum : tensor<16x16xf8E5M2FNUZ>, tensor<16x16xf8E5M2FNUZ> -> tensor<16x16xf32>
   return %d : tensor<16x16xf32>
 }
