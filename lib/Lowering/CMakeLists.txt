@@ -6,6 +6,7 @@ tegula_library(TegulaLowering
   Emitter.cpp
   FloatCasts.cpp
   GlobalMemory.cpp
+  Indices.cpp
   Kernel.cpp
   Outside.cpp
   Products.cpp

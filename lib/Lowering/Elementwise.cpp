@@ -89,7 +89,6 @@ private:
   Value *approximate(ValueList operands);
   Value *callLibrary(ValueList operands);
   Value *shift(unsigned opcode, Value *value, Value *count);
-  Value *mergeRangeCheck(ValueList operands);
   Value *mergeZeroPoint(Value *lhs, Value *rhs);
   Values computePair(ValueList first, ValueList second);
 
@@ -161,8 +160,8 @@ Value *ElementwiseOp::shift(unsigned opcode, Value *value, Value *count) {
 Values ElementwiseOp::compute(ValueList x) {
   if (Value *fast = approximate(x))
     return {fast};
-  if (Value *within = mergeRangeCheck(x))
-    return {within};
+  if (Value *cheaper = computeIndex(ir, op, x))
+    return {cheaper};
   if (auto known = getOpcodes().find(name); known != getOpcodes().end()) {
     unsigned opcode = known->second;
     if (Instruction::isCast(opcode))
@@ -222,21 +221,6 @@ Values ElementwiseOp::compute(ValueList x) {
           return {callLibrary(x)};
         return {};
       });
-}
-
-/// `x >= 0 & x < n` takes one comparison without a sign.
-Value *ElementwiseOp::mergeRangeCheck(ValueList operands) {
-  using namespace PatternMatch;
-  Value *x = nullptr, *limit = nullptr;
-  if (!isa<arith::AndIOp>(op) ||
-      !match(operands[0],
-             m_SpecificICmp(CmpInst::ICMP_SGE, m_Value(x), m_Zero())) ||
-      !match(operands[1],
-             m_SpecificICmp(CmpInst::ICMP_SLT, m_Specific(x), m_Value(limit))))
-    return nullptr;
-  return ir.CreateICmpULT(
-      x, ir.CreateBinaryIntrinsic(Intrinsic::smax, limit,
-                                  Constant::getNullValue(x->getType())));
 }
 
 /// Casting a small integer ends in an exact subtraction, which can take a zero

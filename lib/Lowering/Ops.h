@@ -31,6 +31,11 @@ Values castFloats(Emitter &e, ValueList pair, mlir::Type from, mlir::Type to,
 Values castSmallIntegers(Emitter &e, ValueList pair, llvm::Type *type,
                          bool isSigned);
 
+// Indices.cpp
+/// One element of an elementwise op; null unless there is a cheaper form.
+llvm::Value *computeIndex(llvm::IRBuilderBase &ir, mlir::Operation *op,
+                          ValueList operands);
+
 // GlobalMemory.cpp
 void lower(Emitter &e, tile::LoadOp op);
 void lower(Emitter &e, tile::StoreOp op);

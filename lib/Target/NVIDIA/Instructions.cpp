@@ -92,6 +92,9 @@ public:
   Extensions *getExtensions() override { return extensions.get(); }
 
 private:
+  Values multiplyAsHalves(MatrixInstruction instruction,
+                          const ProductTypes &types, ValueList a, ValueList b,
+                          ValueList c);
   Value *makeString(StringRef text) {
     return ir.CreateAddrSpaceCast(
         ir.CreateGlobalString(text, "text", kGlobalAddressSpace),
@@ -301,9 +304,35 @@ Value *Instructions::approximate(StringRef name, ValueList operands) {
   return id ? ir.CreateIntrinsic(ir.getFloatTy(), id, operands) : nullptr;
 }
 
+/// Hopper's warps have no product of 8-bit floats, and the assembler's stand-in
+/// adds up its two steps by hand. Any order of depth serves if A and B share
+/// it.
+Values Instructions::multiplyAsHalves(MatrixInstruction instruction,
+                                      const ProductTypes &types, ValueList a,
+                                      ValueList b, ValueList c) {
+  mlir::Type half = mlir::Float16Type::get(types.a.getContext());
+  auto widen = [&](ValueList elements, mlir::Type type,
+                   ArrayRef<unsigned> pairs) {
+    Values halves;
+    for (unsigned pair : pairs)
+      halves.append(
+          convertPair(elements.slice(2 * pair, 2), type, half, false));
+    return halves;
+  };
+  instruction.k /= 2;
+  Values sum(c);
+  for (size_t step : {0, 1})
+    sum = multiply(instruction, {half, half, types.sum},
+                   widen(a.drop_front(8 * step), types.a, {0, 2, 1, 3}),
+                   widen(b.drop_front(4 * step), types.b, {0, 1}), sum);
+  return sum;
+}
+
 Values Instructions::multiply(const MatrixInstruction &instruction,
                               const ProductTypes &types, ValueList a,
                               ValueList b, ValueList c) {
+  if (chip.generation == 90 && types.a.isFloat(8))
+    return multiplyAsHalves(instruction, types, a, b, c);
   Assembly ptx(ir);
   auto pack = [&](ValueList elements) {
     return types.sum.isF64() ? Values(elements) : packWords(ir, elements);

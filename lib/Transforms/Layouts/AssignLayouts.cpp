@@ -25,6 +25,7 @@ public:
 
 private:
   std::optional<RegisterLayout> propose(const Link &link, unsigned group) const;
+  RegisterLayout followLoads(unsigned index) const;
   void flood(unsigned seed);
   double getCost(const Group &group) const;
   bool improve(unsigned index);
@@ -141,6 +142,30 @@ static RegisterLayout findBestForAccesses(const Group &group,
   return candidates[llvm::min_element(costs) - costs.begin()];
 }
 
+/// For a group that touches no memory: what suits the largest loaded tile that
+/// is repeated to make one of its own, if that tile employs every thread.
+RegisterLayout Solver::followLoads(unsigned index) const {
+  const Group &group = problem.groups[index];
+  RegisterLayout best = getPlainLayout(group.tile, group.warps, chip);
+  unsigned largest = 0;
+  for (unsigned each : group.links) {
+    const Link &link = problem.links[each];
+    const Group &source = problem.groups[link.made.group];
+    if (source.accesses.empty() || link.made.bits <= largest)
+      continue;
+    RegisterLayout layout =
+        source.layout.value_or(findBestForAccesses(source, chip))
+            .map(link.made.relation.then(
+                     link.needed.relation.reverse(link.made.bits)),
+                 best.bits);
+    if (!llvm::is_contained(layout.getThreadBases(), 0)) {
+      best = layout;
+      largest = link.made.bits;
+    }
+  }
+  return best;
+}
+
 void Solver::solve() {
   // Products lead; then large tiles, and among those the ones that touch
   // memory.
@@ -158,9 +183,8 @@ void Solver::solve() {
     if (!group.layout && group.accesses.empty() && group.share)
       group.layout = getSharingLayout(group.share, group.warps, chip);
     if (!group.layout)
-      group.layout = group.accesses.empty()
-                         ? getPlainLayout(group.tile, group.warps, chip)
-                         : findBestForAccesses(group, chip);
+      group.layout = group.accesses.empty() ? followLoads(index)
+                                            : findBestForAccesses(group, chip);
     flood(index);
   }
 

@@ -14,6 +14,7 @@ constexpr unsigned kSectorBytes = 32;
 constexpr unsigned kLineBytes = 128;
 constexpr double kWarpSyncCost = 8;
 constexpr double kBlockSyncCost = 24;
+constexpr double kSwapLoopCost = 1000;
 
 double layouts::getConversionCost(const RegisterLayout &from,
                                   const RegisterLayout &to,
@@ -40,6 +41,14 @@ double layouts::getConversionCost(const RegisterLayout &from,
 static unsigned getPointeeBytes(Operation *access) {
   return tile::getElementBytes(
       tile::getPointeeTile(access->getOperand(0).getType()));
+}
+
+/// Alone, a 16-bit float is added by a loop of compare-and-swap, which is very
+/// slow where programs meet. A pair takes one instruction.
+static bool needsPairs(Operation *access) {
+  auto atomic = dyn_cast<tile::AtomicOp>(access);
+  return atomic && getElementTypeOrSelf(atomic).isFloat(16) &&
+         block::getAccess(access).getWidth() > 1;
 }
 
 /// The bits above each vector, from the nearest in memory to the furthest.
@@ -86,8 +95,8 @@ RegisterLayout layouts::getCoalescedLayout(Operation *access, unsigned warps,
                 warps, chip);
 
   // Narrower vectors are better than threads that repeat each other's work.
-  unsigned share =
-      std::max((1U << axes.getBits()) / (warps * chip.warpSize), 1U);
+  unsigned share = std::max((1U << axes.getBits()) / (warps * chip.warpSize),
+                            needsPairs(access) ? 2U : 1U);
   unsigned width = std::min(facts.getWidth(), share);
   Bases order = orderByDistance(axes, facts.getAxis(), width);
   auto isAlongRow = [&](Index bit) {
@@ -124,6 +133,8 @@ static double getTrafficCost(Operation *access, const RegisterLayout &layout) {
     lines <<= distance >= kLineBytes;
   }
   size_t vectorBits = block::getVector(access, layout).size();
+  if (!vectorBits && needsPairs(access))
+    return layout.getRegisterCount() * kSwapLoopCost;
   // Sectors that are used in part go to the cache and back more than once.
   unsigned lanes = 1U << (layout.lanes.size() - llvm::count(layout.lanes, 0));
   bool isWasteful =

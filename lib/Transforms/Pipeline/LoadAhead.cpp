@@ -4,6 +4,8 @@
 // cannot copy to shared memory. Nothing is read that the original loop would
 // not have read.
 
+#include "Loops.h"
+
 #include "tegula/Analysis/Aliasing.h"
 #include "tegula/Analysis/Ranges.h"
 #include "tegula/Analysis/Remarks.h"
@@ -16,7 +18,9 @@ using namespace tegula;
 
 /// What a thread may hold ahead where a channel would be the better place.
 constexpr unsigned kSmallBytes = 8;
-constexpr int64_t kBaseRegisters = 24, kMaxRegistersAhead = 32;
+constexpr unsigned kBaseRegisters = 24, kMaxRegistersAhead = 32;
+/// A grid is small if it fits a large chip and a half.
+constexpr int64_t kMultiprocessors = 200;
 /// A thread needs about this much on its way to hide the latency of memory.
 constexpr unsigned kBytesInFlight = 64;
 constexpr unsigned kMaxCopies = 8, kMaxUnrolledOps = 512;
@@ -59,8 +63,10 @@ static Value loadFirst(tile::LoadOp load, scf::ForOp loop) {
   return scf::IfOp::create(builder, loc, runs, loading, skipping).getResult(0);
 }
 
+/// Whether the loop has products, or loads for them.
 static bool multiplies(scf::ForOp loop) {
-  return !loop.getOps<block::MultiplyOp>().empty();
+  return llvm::any_of(loop.getOps(),
+                      llvm::IsaPred<block::MultiplyOp, block::FillOp>);
 }
 
 static Value loadNext(tile::LoadOp load, scf::ForOp loop) {
@@ -133,14 +139,22 @@ static unsigned countBytes(tile::LoadOp load) {
   return tile::getElementBytes(load.getType()) * countElements(load.getType());
 }
 
-/// Supposes that a loop's own work takes two of its largest tiles, as floats.
-static int64_t countSpareRegisters(scf::ForOp loop, const Settings &settings) {
-  int64_t largest = 0;
+/// That a loop with no product can afford to hold `bytes` ahead, and needs to:
+/// in a larger grid other blocks hide the wait, and want the registers.
+static Proof isWorthwhile(scf::ForOp loop, unsigned bytes,
+                          const Settings &settings) {
+  unsigned largest = 0, ahead = bytes / 4;
   for (tile::LoadOp load : loop.getOps<tile::LoadOp>())
-    largest = std::max<int64_t>(largest, countElements(load.getType()));
-  return std::min<int64_t>(settings.getRegisters() - kBaseRegisters -
-                               2 * largest,
-                           kMaxRegistersAhead);
+    largest = std::max(largest, countElements(load.getType()));
+  // The loop's own work is taken to need two of its largest tiles, as floats.
+  int64_t registers = kBaseRegisters + 2 * largest + ahead;
+  if (std::max(largest, ahead) > kMaxRegistersAhead ||
+      registers > settings.getRegisters())
+    return false;
+  const Chip &chip = settings.getChip();
+  return isAtMost(pipeline::countPrograms(),
+                  kMultiprocessors * chip.registersPerMultiprocessor /
+                      (registers * settings.getWarps(loop) * chip.warpSize));
 }
 
 /// Whether this is the only way to pipeline the loop's products.
@@ -169,10 +183,10 @@ static SmallVector<tile::LoadOp> chooseLoads(scf::ForOp loop,
     loads.push_back(load);
     bytes += countBytes(load);
   }
-  if (!multiplies(loop) && bytes / 4 > countSpareRegisters(loop, settings))
-    return {};
+  Proof pays = multiplies(loop) ? true : isWorthwhile(loop, bytes, settings);
   llvm::erase_if(loads, [&](tile::LoadOp load) {
-    Proof proof = followsCounter(load, loop) ? mayPass(load, loop) : Proof();
+    Proof proof =
+        followsCounter(load, loop) ? mayPass(load, loop) & pays : Proof();
     if (!settings.holds(proof) && replacesChannels(loop, settings))
       remarkOnMiss(load, settings, proof, kUnpipelined, kDependent,
                    kDependentHelp);

@@ -21,6 +21,8 @@ using namespace tegula;
 constexpr unsigned kMinCopyBytes = 4;
 /// A producer and its consumers must fit a block, with registers to spare.
 constexpr unsigned kMaxConsumerWarps = 16;
+/// A quarter of a multiprocessor's registers.
+constexpr int64_t kSmallSumBytes = 64 << 10;
 constexpr StringLiteral kNoProducer =
     "this loop's loads get neither the copy engine nor warps of their own";
 
@@ -44,6 +46,7 @@ private:
   bool isPipelined(Operation *op);
   bool servesPipelinedLoop(tile::LoadOp load);
   Proof mayRunApart(const Slice &producer, ArrayRef<StagedLoad> staged);
+  bool displacesBlock(ArrayRef<StagedLoad> staged);
   Value getSharedChannel(const Group &group);
 
   func::FuncOp kernel;
@@ -276,6 +279,28 @@ Value Stager::getSharedChannel(const Group &group) {
   return channel;
 }
 
+/// Whether the four warps that copying through pointers takes would cost the
+/// place of a second block. Four of the kernel's own with large sums have no
+/// registers to give them, nor have eight with small ones.
+bool Stager::displacesBlock(ArrayRef<StagedLoad> staged) {
+  auto countBytes = [](ShapedType tile) {
+    return tile.getNumElements() * tile::getElementBytes(tile);
+  };
+  int64_t sumBytes = 0;
+  kernel.walk([&](tile::DotOp dot) { sumBytes += countBytes(dot.getType()); });
+  DenseMap<Operation *, int64_t> channelBytes;
+  const Chip &chip = settings.getChip();
+  for (const StagedLoad &each : staged) {
+    auto loop = each.load->getParentOfType<scf::ForOp>();
+    int64_t &bytes = channelBytes[loop];
+    bytes += countBytes(cast<ShapedType>(each.load->getResultTypes()[0])) *
+             (loop ? settings.getStages(loop) : 1);
+    if (2 * bytes >= chip.sharedBytesPerMultiprocessor)
+      return false;
+  }
+  return settings.getWarps(kernel) == (sumBytes > kSmallSumBytes ? 4 : 8);
+}
+
 bool Stager::stageForProducer() {
   if (!settings.getChip().copiesBoxes ||
       !settings.allows(Optimization::Roles) || loops.empty())
@@ -338,7 +363,7 @@ bool Stager::stageForProducer() {
     const MatrixInstruction *row = chooseInstruction(dot, settings);
     isAsync |= row && row->isAsync() && isPipelined(dot);
   });
-  if (staged.empty() || (!isAsync && !onlyWindows))
+  if (staged.empty() || (!onlyWindows && (!isAsync || displacesBlock(staged))))
     return false;
   proof &= mayRunApart(producer, staged);
   if (!settings.rely(proof)) {

@@ -94,3 +94,32 @@ def test_quotients_of_a_counter(divisor):
     assert_same(
         out.T, torch.stack([steps.div(divisor, rounding_mode="trunc"), steps.fmod(divisor)])
     )
+
+
+@tegula.jit
+def add_halves(x, out):
+    i = tl.arange(0, 32)
+    tl.atomic_add(out + i, tl.load(x + tl.program_id(0) * 32 + i), sem="relaxed")
+
+
+def test_halves_are_added_in_pairs_even_if_lanes_idle():
+    x = integers((5, 32), -9, 9, torch.float16).to(DEVICE)
+    out = torch.zeros_like(x[0])
+    kernel = add_halves[(5,)](x, out, num_warps=1)
+    assert_same(out, x.sum(0))
+    assert "noftz.f16 " not in kernel.asm.get("ptx", "")
+
+
+@tegula.jit
+def match_labels(labels, out):
+    i, j = tl.arange(0, 8), tl.arange(0, 64)
+    classes, label = j - 2, tl.load(labels + i)[:, None]
+    inside = (classes >= 0) & (classes < label.to(tl.int32))
+    tl.store(out + i[:, None] * 64 + j, (classes == label) + 2 * (label != classes) + 4 * inside)
+
+
+def test_indices_against_wide_and_negative_numbers():
+    labels = torch.tensor([0, 5, -1, -100, 1 << 32, (1 << 32) + 5, (1 << 32) - 1, -(1 << 40)])
+    out = launch(match_labels, (1,), labels, torch.zeros(8, 64, dtype=torch.int64))[1]
+    classes, label = torch.arange(64) - 2, labels[:, None]
+    assert_same(out, 2 - (classes == label).long() + 4 * ((classes >= 0) & (classes < label.int())))
