@@ -6,10 +6,12 @@ tegula_library(TegulaTransforms
   Memory/PlaceBuffers.cpp
   Passes.cpp
   Pipeline/LoadAhead.cpp
+  Pipeline/Loops.cpp
   Pipeline/OverlapProducts.cpp
   Pipeline/PairBlocks.cpp
   Pipeline/Prefetch.cpp
   Pipeline/Rotate.cpp
+  Pipeline/Slots.cpp
   Pipeline/SplitRoles.cpp
   Pipeline/StageLoads.cpp
   Pipeline/StageStores.cpp

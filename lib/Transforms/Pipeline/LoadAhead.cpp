@@ -164,12 +164,8 @@ static bool replacesChannels(scf::ForOp loop, const Settings &settings) {
 
 static SmallVector<tile::LoadOp> chooseLoads(scf::ForOp loop,
                                              Settings &settings) {
-  bool isNest =
-      loop.getBody()
-          ->walk([](LoopLikeOpInterface) { return WalkResult::interrupt(); })
-          .wasInterrupted();
   // The kernel's `num_stages` speaks only of loops that multiply.
-  if ((isNest && !multiplies(loop)) ||
+  if ((!pipeline::isInnermost(loop) && !multiplies(loop)) ||
       ((multiplies(loop) || loop->hasAttr("tile.num_stages")) &&
        settings.getStages(loop) <= 1))
     return {};
@@ -195,8 +191,8 @@ static SmallVector<tile::LoadOp> chooseLoads(scf::ForOp loop,
   return loads;
 }
 
-/// A loop that loads little must look further ahead. Gives a loop before it
-/// that does several of its iterations at a time, or else the loop itself.
+/// A loop that loads little must look further ahead. Gives the loop that
+/// is to do so.
 static scf::ForOp unrollIfLight(scf::ForOp loop, ArrayRef<tile::LoadOp> loads) {
   unsigned bytes = 0, ops = 0;
   for (tile::LoadOp load : loads)
@@ -211,49 +207,7 @@ static scf::ForOp unrollIfLight(scf::ForOp loop, ArrayRef<tile::LoadOp> loads) {
       std::min({kMaxCopies, kBytesInFlight / bytes, kMaxUnrolledOps / ops}));
   if (copies < 4 || !step || !llvm::isUInt<24>(*step))
     return loop;
-
-  ImplicitLocOpBuilder builder(loop.getLoc(), loop);
-  DenseMap<Value, DistinctAttr> names;
-  loop.walk([&](Operation *op) {
-    if (isa<tile::LoadOp, tile::StoreOp, tile::AtomicOp>(op))
-      op->setAttr(kPointersAttr,
-                  names
-                      .try_emplace(op->getOperand(0),
-                                   DistinctAttr::create(builder.getUnitAttr()))
-                      .first->second);
-  });
-  auto makeSteps = [&](OpBuilder &at, unsigned count) -> Value {
-    return arith::ConstantOp::create(
-        at, loop.getLoc(),
-        at.getIntegerAttr(loop.getStep().getType(), count * *step));
-  };
-  Value first = loop.getLowerBound(), stride = makeSteps(builder, copies);
-  Value end = arith::MaxSIOp::create(builder, first, loop.getUpperBound());
-  Value excess = arith::RemUIOp::create(
-      builder, arith::SubIOp::create(builder, end, first), stride);
-  end = arith::SubIOp::create(builder, end, excess);
-  auto unrolled = scf::ForOp::create(
-      builder, first, end, stride, loop.getInitArgs(),
-      [&](OpBuilder &inner, Location loc, Value counter, ValueRange carried) {
-        SmallVector<Value> state(carried);
-        for (unsigned copy : llvm::seq(copies)) {
-          IRMapping mapping;
-          mapping.map(loop.getRegionIterArgs(), state);
-          mapping.map(
-              loop.getInductionVar(),
-              arith::AddIOp::create(inner, loc, counter, makeSteps(inner, copy))
-                  .getResult());
-          for (Operation &op : loop.getBody()->without_terminator())
-            inner.clone(op, mapping);
-          for (auto [value, yielded] :
-               llvm::zip(state, loop.getYieldedValues()))
-            value = mapping.lookupOrDefault(yielded);
-        }
-        scf::YieldOp::create(inner, loc, state);
-      });
-  loop.setLowerBound(end);
-  loop.getInitArgsMutable().assign(unrolled.getResults());
-  return unrolled;
+  return pipeline::unroll(loop, *step, copies);
 }
 
 void tegula::loadAhead(func::FuncOp kernel, Settings &settings) {

@@ -1,4 +1,4 @@
-// What the stages that schedule asynchronous products have in common.
+// What the stages that schedule loops have in common.
 
 #ifndef TEGULA_TRANSFORMS_PIPELINE_LOOPS_H
 #define TEGULA_TRANSFORMS_PIPELINE_LOOPS_H
@@ -7,10 +7,16 @@
 
 namespace tegula::pipeline {
 
+bool isInnermost(mlir::Operation *loop);
+
 /// Puts the loop under a test that it runs at all, and gives the yield that
 /// follows it there. Products must be awaited before paths join, or the
 /// assembler serialises them.
 mlir::scf::YieldOp guardAgainstNoTrips(mlir::scf::ForOp loop);
+
+/// Gives a new loop, before `loop`, that does `copies` of its iterations at a
+/// time and leaves it the rest.
+mlir::scf::ForOp unroll(mlir::scf::ForOp loop, int64_t step, unsigned copies);
 
 mlir::Value lookThroughViews(mlir::Value buffer);
 /// Whether a buffer stays as it is until it is released, or the loop ends.

@@ -11,22 +11,6 @@ using namespace mlir;
 using namespace tegula;
 using namespace tegula::pipeline;
 
-Value pipeline::lookThroughViews(Value buffer) {
-  while (auto view = buffer.getDefiningOp<block::ViewOp>())
-    buffer = view.getSource();
-  return buffer;
-}
-
-bool pipeline::isStable(Value buffer, scf::ForOp loop) {
-  buffer = lookThroughViews(buffer);
-  auto wait = buffer.getDefiningOp<block::WaitOp>();
-  return loop.isDefinedOutsideOfLoop(buffer) ||
-         (wait && wait->getParentOp() == loop &&
-          wait.getChannel()
-              .getDefiningOp<block::ChannelOp>()
-              .getBetweenRoles());
-}
-
 /// The position of the carried sum, if `await` is all that touches it.
 static std::optional<unsigned> findCarriedSum(block::AwaitOp await,
                                               scf::ForOp loop) {
@@ -40,23 +24,6 @@ static std::optional<unsigned> findCarriedSum(block::AwaitOp await,
                     [&](Value buffer) { return isStable(buffer, loop); }))
     return std::nullopt;
   return sum.getArgNumber() - 1;
-}
-
-scf::YieldOp pipeline::guardAgainstNoTrips(scf::ForOp loop) {
-  Location loc = loop.getLoc();
-  OpBuilder builder(loop);
-  Value runs =
-      arith::CmpIOp::create(builder, loc, arith::CmpIPredicate::slt,
-                            loop.getLowerBound(), loop.getUpperBound());
-  auto guard =
-      scf::IfOp::create(builder, loc, loop.getResultTypes(), runs, true);
-  loop.replaceAllUsesWith(guard);
-  builder.setInsertionPointToEnd(guard.elseBlock());
-  scf::YieldOp::create(builder, loc, loop.getInitArgs());
-  builder.setInsertionPointToEnd(guard.thenBlock());
-  auto yield = scf::YieldOp::create(builder, loc, loop.getResults());
-  loop->moveBefore(yield);
-  return yield;
 }
 
 static bool overlapIterations(scf::ForOp loop) {

@@ -6,19 +6,19 @@
 // No load is staged that could not run before the writes that precede it.
 // A load that pins its layout passes through shared memory even if not staged.
 
+#include "Loops.h"
+#include "Slots.h"
+
 #include "tegula/Analysis/Aliasing.h"
-#include "tegula/Analysis/Extents.h"
 #include "tegula/Analysis/Products.h"
 #include "tegula/Analysis/Remarks.h"
 #include "tegula/Analysis/Slice.h"
-#include "tegula/Analysis/Windows.h"
-#include "tegula/Layout/SharedMemory.h"
 #include "tegula/Transforms/Passes.h"
 
 using namespace mlir;
 using namespace tegula;
+using namespace tegula::pipeline;
 
-constexpr unsigned kMinCopyBytes = 4;
 /// A producer and its consumers must fit a block, with registers to spare.
 constexpr unsigned kMaxConsumerWarps = 16;
 /// A quarter of a multiprocessor's registers.
@@ -27,14 +27,6 @@ constexpr StringLiteral kNoProducer =
     "this loop's loads get neither the copy engine nor warps of their own";
 
 namespace {
-struct StagedLoad {
-  tile::LoadOp load;
-  Window window;
-
-  bool isWindow() const { return window.given.isPossible(); }
-};
-using Group = std::vector<StagedLoad>;
-
 class Stager {
 public:
   Stager(func::FuncOp kernel, Settings &settings);
@@ -60,58 +52,6 @@ private:
   SmallVector<UsedChannel> channels;
 };
 } // namespace
-
-/// How the copy engine would lay out a load's tile.
-static LinearMap getBoxLayout(tile::LoadOp load, const Window &window) {
-  Axes axes = block::getAxes(load.getType());
-  unsigned bytes = tile::getElementBytes(load.getType());
-  unsigned inner = block::getAccess(load).getAxis();
-  unsigned covered = window.given.isPossible() ? window.extents[inner] : 0;
-  return SwizzledBoxes::widest(axes, inner, bytes, covered)
-      .getLayout(axes, bytes);
-}
-
-/// The layout that the kernel asks for, if it is one of the load's tile.
-static std::optional<LinearMap> getPinnedLayout(tile::LoadOp load) {
-  auto offsets = load->getAttrOfType<DenseI32ArrayAttr>("tile.shared_offsets");
-  if (!offsets || !isa<RankedTensorType>(load.getType()) ||
-      offsets.size() != block::getAxes(load.getType()).getBits())
-    return std::nullopt;
-  LinearMap memory;
-  llvm::append_range(memory.images, offsets.asArrayRef());
-  return memory.isInvertible() ? std::optional(memory) : std::nullopt;
-}
-
-static LinearMap getSharedLayout(tile::LoadOp load, const Window &window = {}) {
-  return getPinnedLayout(load).value_or(getBoxLayout(load, window));
-}
-
-/// Whether each vector of the load stays whole in shared memory.
-static bool keepsVectors(tile::LoadOp load) {
-  block::AccessAttr access = block::getAccess(load);
-  Index within = access.getWidth() - 1;
-  Axes axes = block::getAxes(load.getType());
-  LinearMap memory = getSharedLayout(load);
-  return llvm::all_of(llvm::seq(axes.getBits()), [&](unsigned bit) {
-    Index place =
-        axes.getCoordinate(Index(1) << bit, access.getAxis()) & within;
-    return (place ? memory.images[bit] : memory.images[bit] & within) == place;
-  });
-}
-
-static bool canCopyThroughPointers(tile::LoadOp load) {
-  return keepsVectors(load) && block::getAccess(load).getWidth() *
-                                       tile::getElementBytes(load.getType()) >=
-                                   kMinCopyBytes;
-}
-
-static bool isInnermost(Operation *loop) {
-  return !loop->walk([&](LoopLikeOpInterface inner) {
-                return inner == loop ? WalkResult::advance()
-                                     : WalkResult::interrupt();
-              })
-              .wasInterrupted();
-}
 
 static bool multiplies(Operation *loop) {
   return loop->walk([](tile::DotOp) { return WalkResult::interrupt(); })
@@ -157,52 +97,6 @@ static Operation *findNextDot(Operation *op) {
   while (op && !isa<tile::DotOp, scf::ForOp>(op))
     op = op->getNextNode();
   return op;
-}
-
-static block::ChannelType getChannelType(const Group &group, unsigned slots) {
-  SmallVector<Type> buffers;
-  for (auto [load, window] : group)
-    buffers.push_back(
-        block::BufferType::get(load.getType(), getSharedLayout(load, window)));
-  return block::ChannelType::get(buffers[0].getContext(), slots, buffers);
-}
-
-/// Fills where the last load was, and waits before `firstUser`.
-static void stage(const Group &group, Value channel, Operation *firstUser) {
-  OpBuilder builder(group.back().load);
-  Location loc = group.back().load->getLoc();
-  ArrayRef<Type> types =
-      cast<block::ChannelType>(channel.getType()).getBuffers();
-  auto fill = block::FillOp::create(builder, loc, channel);
-  Block &copies = fill.getCopies().emplaceBlock();
-  OpBuilder inside = OpBuilder::atBlockEnd(&copies);
-  OpBuilder waiter(firstUser);
-  auto wait = block::WaitOp::create(waiter, loc, types, channel);
-
-  for (auto [staged, buffer] : llvm::zip(group, wait.getBuffers())) {
-    tile::LoadOp load = staged.load;
-    loc = load.getLoc();
-    Value slot = copies.addArgument(buffer.getType(), loc);
-    builder.setInsertionPoint(fill);
-    if (staged.isWindow())
-      setExtents(block::CopyWindowOp::create(
-                     inside, loc, staged.window.array,
-                     staged.window.buildOrigin(builder, loc), slot, Value()),
-                 staged.window.extents);
-    else
-      block::CopyOp::create(inside, loc, load.getPointer(), load.getMask(),
-                            slot, block::getAccess(load));
-
-    builder.setInsertionPoint(
-        load->isBeforeInBlock(wait) ? firstUser : load.getOperation());
-    Value value = block::ReadOp::create(builder, loc, load.getType(), buffer);
-    Value other = load.getFill();
-    if (load.getMask() && other && !matchPattern(other, m_Zero()) &&
-        !matchPattern(other, m_PosZeroFloat()))
-      value =
-          arith::SelectOp::create(builder, loc, load.getMask(), value, other);
-    load.replaceAllUsesWith(value);
-  }
 }
 
 Stager::Stager(func::FuncOp kernel, Settings &settings)
@@ -455,14 +349,6 @@ static void remarkOnPlainLoad(tile::LoadOp load, const Settings &settings) {
            "make the access wider");
   else if (load->getParentOp() != loop)
     remark("it stands under an `if`", "put the condition in its mask");
-}
-
-static void passThroughShared(tile::LoadOp load, const LinearMap &memory) {
-  ImplicitLocOpBuilder builder(load.getLoc(), load->getNextNode());
-  auto share = block::ShareOp::create(
-      builder, block::BufferType::get(load.getType(), memory), load);
-  load.getResult().replaceAllUsesExcept(
-      block::ReadOp::create(builder, load.getType(), share), share);
 }
 
 void tegula::stageLoads(func::FuncOp kernel, Settings &settings) {
