@@ -1,6 +1,7 @@
 #include "tegula/Analysis/Aliasing.h"
 
 #include "tegula/Analysis/Polynomial.h"
+#include "tegula/Analysis/Ranges.h"
 
 #include "llvm/ADT/SetVector.h"
 
@@ -86,6 +87,23 @@ static bool mayReach(int64_t distance,
          (steps + 1 < extent && mayReach(stride - rest, strides.drop_back()));
 }
 
+/// Each with its extent, in rising order. Absent unless all are constants.
+using Strides = SmallVector<std::pair<int64_t, int64_t>>;
+static std::optional<Strides> findStrides(Value pointers,
+                                          const Polynomial &offset) {
+  Strides strides;
+  for (auto [axis, extent] :
+       llvm::enumerate(tile::getShape(pointers.getType()))) {
+    std::optional<int64_t> stride = offset.getCoefficient(axis).getConstant();
+    if (!stride)
+      return std::nullopt;
+    if (*stride)
+      strides.push_back({std::abs(*stride), extent});
+  }
+  llvm::sort(strides);
+  return strides;
+}
+
 bool tegula::areApart(Value a, Value b) {
   if (tile::getShape(a.getType()) != tile::getShape(b.getType()))
     return false;
@@ -96,17 +114,29 @@ bool tegula::areApart(Value a, Value b) {
     return false;
   std::optional<int64_t> distance =
       (first->offset - second->offset).getConstant();
-  SmallVector<std::pair<int64_t, int64_t>> strides;
-  for (auto [axis, extent] : llvm::enumerate(tile::getShape(a.getType()))) {
-    std::optional<int64_t> stride =
-        first->offset.getCoefficient(axis).getConstant();
-    if (!stride)
-      return false;
-    if (*stride)
-      strides.push_back({std::abs(*stride), extent});
+  std::optional<Strides> strides = findStrides(a, first->offset);
+  return distance && strides && !mayReach(*distance, *strides);
+}
+
+bool tegula::slidesOverItself(Value pointers) {
+  std::optional<AffinePointers> affine = expandPointers(pointers);
+  std::optional<Strides> strides =
+      affine ? findStrides(pointers, affine->offset) : std::nullopt;
+  if (!strides || strides->empty())
+    return false;
+  for (auto loop = pointers.getParentRegion()->getParentOfType<scf::ForOp>();
+       loop; loop = loop->getParentOfType<scf::ForOp>()) {
+    Polynomial moving = affine->offset.filter([&](const Term &term) {
+      return llvm::is_contained(term.factors, loop.getInductionVar());
+    });
+    ArrayRef<Term> terms = moving.getTerms();
+    std::optional<int64_t> step = getConstantInteger(loop.getStep());
+    if (step && terms.size() == 1 && terms[0].factors.size() == 1 &&
+        llvm::isInt<32>(*step) && llvm::isInt<32>(terms[0].coefficient) &&
+        mayReach(*step * terms[0].coefficient, *strides))
+      return true;
   }
-  llvm::sort(strides);
-  return distance && !mayReach(*distance, strides);
+  return false;
 }
 
 Proof tegula::isUnwritten(tile::LoadOp load, Operation *scope) {

@@ -23,6 +23,9 @@ bool shareRoot(const Roots &a, const Roots &b);
 /// Whether two tiles of pointers, computed once each, differ by a constant that
 /// keeps all their elements apart.
 bool areApart(mlir::Value a, mlir::Value b);
+/// Whether a loop moves a tile of pointers by a constant that brings it onto
+/// other elements of its earlier self.
+bool slidesOverItself(mlir::Value pointers);
 
 /// That nothing in `scope` writes what `load` reads.
 Proof isUnwritten(tile::LoadOp load, mlir::Operation *scope);

@@ -123,7 +123,8 @@ bool BarrierInserter::conflictInGlobalMemory(Operation *earlier,
       (bothWrite ||
        (!isScalar &&
         !llvm::is_contained(
-            block::getLayout(pointers.getType()).getThreadBases(), 0))))
+            block::getLayout(pointers.getType()).getThreadBases(), 0))) &&
+      !slidesOverItself(pointers))
     return false;
   Roots read = getRoots(earlier);
   return shareRoot(read, getRoots(later)) &&

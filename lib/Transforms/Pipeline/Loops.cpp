@@ -35,7 +35,8 @@ scf::ForOp pipeline::unroll(scf::ForOp loop, int64_t step, unsigned copies) {
   ImplicitLocOpBuilder builder(loop.getLoc(), loop);
   DenseMap<Value, DistinctAttr> names;
   loop.walk([&](Operation *op) {
-    if (isa<tile::LoadOp, tile::StoreOp, tile::AtomicOp>(op))
+    if (isa<tile::LoadOp, tile::StoreOp, tile::AtomicOp>(op) &&
+        !slidesOverItself(op->getOperand(0)))
       op->setAttr(kPointersAttr,
                   names
                       .try_emplace(op->getOperand(0),

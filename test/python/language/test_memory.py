@@ -276,3 +276,21 @@ def test_descriptor_gather_scatter_and_atomics():
 def test_a_bad_host_descriptor_is_refused(fields, message):
     with pytest.raises(ValueError, match=message):
         TensorDescriptor(torch.zeros(16), *fields)
+
+
+@tegula.jit
+def slide(x, out, n, READS: tl.constexpr):
+    for k in range(n):
+        window = out + k * 3 + tl.arange(0, 256)
+        old = tl.load(window) if READS else 0
+        tl.store(window, old * 2 + tl.load(x + k))
+
+
+@pytest.mark.parametrize("reads", [False, True])
+def test_the_trips_of_a_window_that_slides_stay_in_order(reads):
+    x, expected = integers((19,)), torch.zeros(320, dtype=torch.int32)
+    _, out = launch(slide, (1,), x, expected, len(x), reads)
+    for k, value in enumerate(x):
+        window = expected[3 * k : 3 * k + 256]
+        window.copy_(window * 2 * reads + value)
+    assert_same(out, expected)

@@ -14,7 +14,7 @@ class Rows(Views):
 
     def own_row(self, type):
         if (start := self.reserve(type, ROOM * self.programs)) is not None:
-            return self.let(f"out_{type} + {start} + pid * {ROOM} + 64", "p")
+            return self.let(f"out_{type} + {start} + pid * {ROOM} + 192", "p")
         return None
 
     def passes(self):
