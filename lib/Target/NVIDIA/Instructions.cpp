@@ -5,6 +5,7 @@
 
 #include "llvm/IR/IntrinsicsNVPTX.h"
 #include "llvm/IR/Module.h"
+#include "llvm/IR/PatternMatch.h"
 
 using namespace llvm;
 using namespace tegula;
@@ -256,6 +257,27 @@ Values Instructions::update(tile::AtomicOp op, tile::Ordering ordering,
 // Arithmetic
 //===----------------------------------------------------------------------===//
 
+/// Given the upper half of a word that it finds to be constant, ptxas 13.0
+/// converts some other pair of 8-bit floats. Such a half must be shifted down.
+static bool mayBeUpperHalfOfConstant(ValueList pair) {
+  using namespace PatternMatch;
+  Value *source = nullptr;
+  uint64_t first = 0;
+  if (!match(pair[0], m_ExtractElt(m_Value(source), m_ConstantInt(first))) ||
+      !match(pair[1],
+             m_ExtractElt(m_Specific(source), m_SpecificInt(first + 1))))
+    return true;
+  while (isa<BitCastInst, ExtractElementInst, ExtractValueInst>(source))
+    source = cast<Instruction>(source)->getOperand(0);
+  auto *read = dyn_cast<Instruction>(source);
+  // A load under a predicate may give its fill.
+  auto *call = dyn_cast<CallInst>(source);
+  bool isMasked = call && any_of(call->args(), [](Value *operand) {
+                    return operand->getType()->isIntegerTy(1);
+                  });
+  return first && (!read || !read->mayReadFromMemory() || isMasked);
+}
+
 Values Instructions::convertPair(ValueList pair, mlir::Type from, mlir::Type to,
                                  bool towardZero) {
   auto getType = [&](mlir::Type type) {
@@ -275,9 +297,16 @@ Values Instructions::convertPair(ValueList pair, mlir::Type from, mlir::Type to,
 
   Assembly ptx(ir);
   if (isNative(from)) {
+    Value *bytes = packWords(ir, pair)[0];
+    bool isShifted = mayBeUpperHalfOfConstant(pair);
     Value *halves = ir.CreateBitCast(
-        ptx.emit(Pure, "cvt.rn.f16x2.{}x2 {}, {};", spellType(from),
-                 ptx.out(ir.getInt32Ty()), ptx.in(packWords(ir, pair)[0]))[0],
+        ptx.emit(Pure,
+                 isShifted ? "{{ .reg .b16 low; cvt.u16.u32 low, {2}; "
+                             "cvt.rn.f16x2.{0}x2 {1}, low; }"
+                           : "cvt.rn.f16x2.{0}x2 {1}, {2};",
+                 spellType(from), ptx.out(ir.getInt32Ty()),
+                 ptx.in(isShifted ? ir.CreateZExt(bytes, ir.getInt32Ty())
+                                  : bytes))[0],
         FixedVectorType::get(ir.getHalfTy(), 2));
     if (to.isBF16())
       halves = ir.CreateFPExt(halves, FixedVectorType::get(ir.getFloatTy(), 2));

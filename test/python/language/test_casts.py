@@ -3,8 +3,9 @@
 import pytest
 import torch
 
+import tegula
 import tegula.language as tl
-from tiles import TL_TYPES, assert_same, compute, integers, normal, random_bits
+from tiles import TL_TYPES, assert_same, compute, integers, launch, normal, random_bits
 
 FP8 = [torch.float8_e4m3fn, torch.float8_e5m2]
 INTEGERS = [dtype for dtype in TL_TYPES if not dtype.is_floating_point]
@@ -120,3 +121,18 @@ def test_float8e4b15_has_the_exponent_bias_of_float16():
 def test_bitcast(source, target):
     x = random_bits((64,), source)
     assert_same(compute(lambda x: x.to(TL_TYPES[target], bitcast=True), x), x.view(target))
+
+
+@tegula.jit
+def widen_little(x, out, FILL: tl.constexpr):
+    i = tl.arange(0, 2048)
+    tl.store(out + i, tl.load(x + i, mask=i < 16, other=FILL).to(tl.float32))
+
+
+@pytest.mark.parametrize("fill", [0.0, 2.0])
+@pytest.mark.parametrize("dtype", [torch.float8_e4m3fn, torch.float8_e5m2], ids=str)
+def test_8_bit_floats_that_the_assembler_finds_constant(dtype, fill):
+    out = launch(
+        widen_little, (1,), torch.ones(16).to(dtype), torch.zeros(2048), fill, num_warps=1
+    )[1]
+    assert_same(out, torch.where(torch.arange(2048) < 16, 1.0, fill))
