@@ -11,6 +11,7 @@ using namespace tegula;
 constexpr int64_t kGrainBytes = 16;
 /// The narrowest and the widest rows of boxes that products read.
 constexpr int64_t kMinRowBytes = 32, kMaxRowBytes = 128;
+constexpr int64_t kBoxAlignment = 128;
 constexpr int64_t kMaxBoxSide = 256;
 constexpr int64_t kMaxCoordinate = INT32_MAX - (1 << 20);
 constexpr int64_t kMaxStrideBytes = (int64_t(1) << 40) - 1;
@@ -139,9 +140,12 @@ bool WindowFinder::addLimit(unsigned axis, int64_t limit) {
   int64_t &extent = window.extents[axis];
   int64_t used = isLoad ? countUsed(access->getResult(0), axis) : limit;
   if (limit < extent && upper.contains(axis)) {
+    int64_t rows = (int64_t(1) << axes.getBits()) / extent;
+    int64_t rowBytes = std::gcd(limit * elementBytes, kMaxRowBytes);
     extent = limit;
     return mayTrim && used <= limit &&
-           (isInner ? limit * elementBytes % kMinRowBytes == 0
+           (isInner ? rowBytes >= kMinRowBytes &&
+                          rows * rowBytes % kBoxAlignment == 0
                     : isLoad && axes.getRank() == 2);
   }
   if (limit != INT64_MAX)

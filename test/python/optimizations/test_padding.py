@@ -90,3 +90,21 @@ def test_what_another_use_needs_is_computed():
     whole = product(a, b)
     assert_same(kept, whole * (torch.arange(64) < 16))
     assert_same(sums, whole.sum(1) * (torch.arange(64) < 24))
+
+
+@tegula.jit
+def scale_by_rows(a, b, scales, out, N, K):
+    m, n, k = tl.arange(0, 64), tl.program_id(0) * 96 + tl.arange(0, 96), tl.arange(0, 64)
+    total = tl.zeros((64, 96), tl.float32)
+    for start in range(0, K, 64):
+        scale = tl.load(scales + start // 64 * N + n, mask=n < N)
+        tb = tl.load(b + (start + k[:, None]) * N + n, mask=n < N)
+        total = tl.dot(tl.load(a + m[:, None] * K + start + k), tb * scale, total)
+    tl.store(out + m[:, None] * N + n, total, mask=n < N)
+
+
+def test_a_single_row_is_not_cut_into_small_boxes():
+    a, b, scales = matrix(64, 128), matrix(128, 160), matrix(2, 160, seed=1)
+    out = torch.empty(64, 160, device=DEVICE)
+    scale_by_rows[(2,)](a, b, scales, out, 160, 128)
+    assert_same(out, product(a, b * scales.repeat_interleave(64, 0)))
