@@ -3,6 +3,8 @@
 #include "tegula/Analysis/Extents.h"
 #include "tegula/Analysis/Remarks.h"
 
+#include "llvm/ADT/SetVector.h"
+
 using namespace mlir;
 using namespace tegula;
 
@@ -136,6 +138,27 @@ RegisterLayout tegula::getFactorLayout(block::MultiplyOp op, Matrix matrix,
     layout.lanes =
         follow((matrix == Matrix::A ? row->a : row->b).lanes, matrix, axes);
   return layout;
+}
+
+Index tegula::findNeighbour(Value factor) {
+  SetVector<Value> sources;
+  sources.insert(factor);
+  for (size_t next = 0; next < sources.size(); ++next) {
+    Operation *op = sources[next].getDefiningOp();
+    if (!op || !isa<RankedTensorType>(sources[next].getType()))
+      continue;
+    if (isa<tile::LoadOp>(op))
+      return block::getAxes(factor.getType())
+          .at(block::getAccess(op).getAxis(), 1);
+    if (auto read = dyn_cast<block::ReadOp>(op)) {
+      LinearMap memory = read.getSource().getType().getLayout();
+      return Index(1) << (llvm::min_element(memory.images) -
+                          memory.images.begin());
+    }
+    if (op->hasTrait<OpTrait::Elementwise>())
+      sources.insert_range(op->getOperands());
+  }
+  return 0;
 }
 
 unsigned tegula::countSumRegisters(block::MultiplyOp op) {

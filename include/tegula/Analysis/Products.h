@@ -32,6 +32,10 @@ LinearMap getFactorRelation(block::MultiplyOp op, Matrix matrix);
 RegisterLayout getFactorLayout(block::MultiplyOp op, Matrix matrix,
                                const Chip &chip);
 
+/// The element that follows the first in the memory that a factor is computed
+/// from, element by element; zero if there is no such memory.
+Index findNeighbour(mlir::Value factor);
+
 /// The 32-bit registers that a thread spends on a product's result.
 unsigned countSumRegisters(block::MultiplyOp op);
 

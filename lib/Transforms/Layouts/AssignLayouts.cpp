@@ -5,6 +5,7 @@
 
 #include "Problem.h"
 
+#include "tegula/Analysis/Products.h"
 #include "tegula/Transforms/Passes.h"
 
 using namespace mlir;
@@ -166,6 +167,12 @@ RegisterLayout Solver::followLoads(unsigned index) const {
   return best;
 }
 
+/// Whether the vectors that suit a buffer can also be read whole.
+static bool keepsOrder(block::ShareOp share) {
+  Index neighbour = findNeighbour(share.getSource());
+  return !neighbour || share.getType().getLayout()(neighbour) == 1;
+}
+
 void Solver::solve() {
   // Products lead; then large tiles, and among those the ones that touch
   // memory.
@@ -180,7 +187,8 @@ void Solver::solve() {
   });
   for (unsigned index : order) {
     Group &group = problem.groups[index];
-    if (!group.layout && group.accesses.empty() && group.share)
+    if (!group.layout && group.accesses.empty() && group.share &&
+        keepsOrder(group.share))
       group.layout = getSharingLayout(group.share, group.warps, chip);
     if (!group.layout)
       group.layout = group.accesses.empty() ? followLoads(index)

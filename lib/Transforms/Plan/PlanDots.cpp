@@ -142,10 +142,7 @@ static Value share(const Factor &factor, const MatrixInstruction &instruction,
   // Keep contiguous what is contiguous in the source.
   Type tile = factor.operand.getType();
   Axes axes = block::getAxes(tile);
-  Index contiguous = 1;
-  if (auto load = factor.source.getDefiningOp<tile::LoadOp>())
-    contiguous =
-        block::getAxes(load.getType()).at(block::getAccess(load).getAxis(), 1);
+  Index contiguous = std::max<Index>(findNeighbour(factor.source), 1);
   auto arrange = [&](unsigned inner) {
     unsigned bytes = tile::getElementBytes(tile);
     return SwizzledBoxes::widest(axes, inner, bytes).getLayout(axes, bytes);
