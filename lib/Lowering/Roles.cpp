@@ -6,9 +6,6 @@ using namespace llvm;
 using namespace tegula;
 using namespace tegula::lowering;
 
-/// Registers move between groups of this many warps.
-constexpr unsigned kGroupWarps = 4;
-
 static unsigned getPaddedWarps(block::RolesOp op, unsigned role) {
   return alignTo(op.getWarps()[role],
                  op.getRegisters()[role] ? kGroupWarps : 1);

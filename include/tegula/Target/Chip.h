@@ -19,6 +19,9 @@ namespace tegula {
 
 class InstructionSet;
 
+/// Registers move between groups of this many warps.
+constexpr unsigned kGroupWarps = 4;
+
 /// A step along one dimension of `M x K` times `K x N`.
 struct MatrixStep {
   enum Dimension : uint8_t { M, N, K };

@@ -15,8 +15,6 @@
 using namespace mlir;
 using namespace tegula;
 
-/// Registers move between groups of this many warps.
-constexpr unsigned kGroupWarps = 4;
 constexpr unsigned kRegisterGrain = 8;
 constexpr unsigned kMaxRegisters = 240;
 /// Sums of this many registers leave room for two blocks at most.
@@ -60,6 +58,22 @@ pipeline::Footprint::Footprint(func::FuncOp kernel, const Settings &settings) {
             settings.getWarps(kernel) == 2 * kGroupWarps;
 }
 
+/// A thread's registers for the sums that a loop of products keeps by ordinary
+/// arithmetic, as when each product is scaled before it is added.
+static unsigned countOwnSumRegisters(func::FuncOp kernel, unsigned threads) {
+  int64_t most = 0;
+  kernel.walk([&](scf::ForOp loop) {
+    if (loop.getOps<block::MultiplyOp>().empty())
+      return;
+    int64_t elements = 0;
+    for (Value value : loop.getYieldedValues())
+      if (isa_and_nonnull<arith::AddFOp, math::FmaOp>(value.getDefiningOp()))
+        elements += llvm::product_of(tile::getShape(value.getType()));
+    most = std::max(most, elements);
+  });
+  return most / threads;
+}
+
 static Budget planBudget(func::FuncOp kernel, const Settings &settings) {
   Budget budget;
   kernel.walk([&](block::CopyOp) { budget.producerWarps = kGroupWarps; });
@@ -68,8 +82,10 @@ static Budget planBudget(func::FuncOp kernel, const Settings &settings) {
   const Chip &chip = settings.getChip();
   unsigned warps = settings.getWarps(kernel);
   // Left alone, a whole group of producers takes as much as the consumers.
-  bool isHeavy = budget.producerWarps == 1 ? sumRegisters >= kHeavySumRegisters
-                                           : sumRegisters > kLightSumRegisters;
+  unsigned ownSums = countOwnSumRegisters(kernel, warps * chip.warpSize);
+  bool isHeavy = budget.producerWarps == 1
+                     ? sumRegisters + ownSums >= kHeavySumRegisters
+                     : sumRegisters > kLightSumRegisters;
   if (warps < kGroupWarps || footprint.isLight ||
       (warps == kGroupWarps && !isHeavy))
     return budget;
