@@ -54,7 +54,13 @@ bool Widener::carriesOverflow(Operation *op) {
   return isa_and_nonnull<arith::AddIOp, arith::SubIOp, arith::MulIOp,
                          arith::MinSIOp, arith::MaxSIOp, arith::SelectOp,
                          tile::SplatOp, tile::BroadcastOp, tile::ReshapeOp,
-                         tile::TransposeOp, tile::HintOp>(op);
+                         tile::TransposeOp, tile::HintOp, tile::JoinOp,
+                         tile::SplitOp, tile::GatherOp>(op);
+}
+
+/// All but a gather's indices, which never leave the tile.
+static MutableArrayRef<OpOperand> getCarried(Operation *op) {
+  return op->getOpOperands().drop_back(isa<tile::GatherOp>(op));
 }
 
 /// The integers from which `offset` is computed, itself included.
@@ -67,9 +73,9 @@ SetVector<Value> Widener::collectTerms(Value offset) {
       if (!isNarrow(terms[next]))
         terms.insert_range(loop.getOperands().take_front(2));
     } else if (isa_and_nonnull<arith::ExtSIOp>(op) || carriesOverflow(op)) {
-      for (Value operand : op->getOperands())
-        if (tile::getElementBits(operand.getType()) >= 32)
-          terms.insert(operand);
+      for (OpOperand &operand : getCarried(op))
+        if (tile::getElementBits(operand.get().getType()) >= 32)
+          terms.insert(operand.get());
     }
   }
   return terms;
@@ -104,12 +110,11 @@ void Widener::check(tile::OffsetOp offset) {
     return;
   Proof proof = fits(offset.getOffset(), terms.getArrayRef());
   if (!settings.holds(proof)) {
-    Roots roots = findRoots(offset.getBase());
-    // Of an address that was loaded or made from an integer, nothing is known.
-    if (!roots)
-      return;
-    proof = areSmall(
-        *roots, tile::getElementBytes(tile::getPointeeTile(offset.getType())));
+    if (Roots roots = findRoots(offset.getBase()))
+      proof = areSmall(*roots, tile::getElementBytes(
+                                   tile::getPointeeTile(offset.getType())));
+    else if (!proof.isPossible())
+      return; // Neither the offset nor the array has a known size.
   }
   if (!settings.rely(proof))
     suspects.insert_range(llvm::make_filter_range(terms, mayWrap));
@@ -128,10 +133,14 @@ Value Widener::widen(Value value) {
     return wide[value] =
                arith::ExtSIOp::create(builder, value.getLoc(), type, value);
   Operation *copy = builder.clone(*op);
-  for (OpOperand &operand : copy->getOpOperands())
+  for (OpOperand &operand : getCarried(copy))
     operand.set(widen(operand.get()));
-  copy->getResult(0).setType(type);
-  return wide[value] = copy->getResult(0);
+  for (auto [narrow, result] :
+       llvm::zip(op->getResults(), copy->getResults())) {
+    result.setType(type);
+    wide[narrow] = result;
+  }
+  return wide[value];
 }
 
 bool Widener::rewrite(func::FuncOp kernel) {
@@ -139,12 +148,12 @@ bool Widener::rewrite(func::FuncOp kernel) {
     return false;
   SmallVector<Operation *> readers;
   kernel.walk<WalkOrder::PreOrder>([&](Operation *op) {
-    if (llvm::none_of(op->getOperands(),
-                      [&](Value x) { return suspects.contains(x); }))
+    if (llvm::none_of(getCarried(op),
+                      [&](OpOperand &x) { return suspects.contains(x.get()); }))
       return;
     auto compare = dyn_cast<arith::CmpIOp>(op);
     if (carriesOverflow(op))
-      suspects.insert(op->getResult(0));
+      suspects.insert_range(op->getResults());
     else if (isa<tile::OffsetOp, arith::ExtSIOp>(op) ||
              (compare && compare.getPredicate() < arith::CmpIPredicate::ult))
       readers.push_back(op);

@@ -105,7 +105,8 @@ def topk(x: Any, k: int, dim: int | None = None) -> tensor:
 def flip(x: Any, dim: int | None = None) -> tensor:
     """Reverse the order along `dim`, by default the last axis."""
     x, axis = _with_axis(x, dim)
-    if has_padding(x):
+    # Offsets into large arrays can be widened through a gather, but not through bit operations.
+    if has_padding(x) or x.dtype.is_int32():
         return take(x, axis, range(x.shape[axis])[::-1])
     bits = bits_of(x)
     for bit in range(_index_bits(x.shape[axis])):

@@ -38,7 +38,29 @@ def mark_rows_by_quotient(x, n, stride):
     tl.store(x + i // 32 * 32 + i % 32, tl.program_id(0) + 1, mask=i < n)
 
 
-@pytest.mark.parametrize("kernel", [mark_rows, mark_rows_in_a_loop, mark_rows_by_quotient])
+@tegula.jit
+def mark_rows_by_pieces(x, n, stride):
+    i = tl.program_id(0) * stride + tl.arange(0, 128)
+    i = tl.cat(tl.flip(i[16:64]), i[:16]).reshape(2, 32)
+    tl.store(x + i, tl.program_id(0) + 1, mask=i < n)
+
+
+@tegula.jit
+def mark_rows_at_an_address(x, n, stride):
+    i = tl.program_id(0) * stride + tl.arange(0, 64)
+    tl.store(x.to(tl.int64).to(x.dtype) + i, tl.program_id(0) + 1, mask=i < n)
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        mark_rows,
+        mark_rows_in_a_loop,
+        mark_rows_by_quotient,
+        mark_rows_by_pieces,
+        mark_rows_at_an_address,
+    ],
+)
 def test_a_kernel_that_is_written_in_int32(large, kernel):
     small = torch.zeros(17, 64, dtype=torch.int8, device=DEVICE)
     expected = torch.arange(1, 18, dtype=torch.int8)[:, None].repeat(1, 64)
