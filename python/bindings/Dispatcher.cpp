@@ -23,18 +23,17 @@ static T &unwrap(py::handle object) {
   return object.cast<T &>();
 }
 
-/// Whether each (dictionary or cell, name, value) still holds that value.
-static bool areUnchanged(const py::list &globals) {
-  for (py::handle entry : globals) {
+/// Whether each of the front end's `Dependency` tuples still holds.
+static bool areUnchanged(const py::list &dependencies) {
+  return llvm::all_of(dependencies, [](py::handle entry) {
     PyObject *holder = PyTuple_GET_ITEM(entry.ptr(), 0);
-    PyObject *now =
-        PyCell_Check(holder)
-            ? PyCell_GET(holder)
-            : PyDict_GetItem(holder, PyTuple_GET_ITEM(entry.ptr(), 1));
-    if (now != PyTuple_GET_ITEM(entry.ptr(), 2))
-      return false;
-  }
-  return true;
+    PyObject *value = PyTuple_GET_ITEM(entry.ptr(), 2);
+    if (PyDict_Check(holder))
+      return PyDict_GetItem(holder, PyTuple_GET_ITEM(entry.ptr(), 1)) == value;
+    if (PyCell_Check(holder))
+      return PyCell_GET(holder) == value;
+    return checked(PyObject_CallOneArg(holder, value)).ptr() == Py_True;
+  });
 }
 
 /// The first of the compiled `kernels` that serves the launch, with its
@@ -155,7 +154,7 @@ public:
     return 0;
   }
 
-  /// By key: (the globals that were read, the compiled kernels, the device,
+  /// By key: (the front end's dependencies, the compiled kernels, the device,
   /// torch's function for the current stream).
   py::dict warm;
 
@@ -255,11 +254,11 @@ private:
   static py::object launchWarm(py::handle family, ArgumentReader &reader,
                                int ordinal, py::handle stream) {
     PyObject **fields = PySequence_Fast_ITEMS(family.ptr());
-    auto globals = py::reinterpret_borrow<py::list>(fields[0]);
+    auto dependencies = py::reinterpret_borrow<py::list>(fields[0]);
     auto kernels = py::reinterpret_borrow<py::list>(fields[1]);
     auto &device = unwrap<runtime::Device>(fields[2]);
     // Asking the driver is quicker than asking torch for its current device.
-    if (!areUnchanged(globals) || !device.isCurrent())
+    if (!areUnchanged(dependencies) || !device.isCurrent())
       return {};
     LaunchValues &values = reader.values;
     values.multiprocessors = device.getProperties().multiprocessors;

@@ -2,7 +2,6 @@
 
 from tegula._frontend.function import KernelFunction, Parameter
 from tegula._frontend.kernel import DescriptorType, EmittedKernel, emit_kernel
-from tegula._frontend.scope import UsedGlobal
 from tegula.language._builder import EmitOptions
 from tegula.language._constexpr import ConstexprFunction, constexpr_function
 
@@ -13,7 +12,6 @@ __all__ = [
     "EmittedKernel",
     "KernelFunction",
     "Parameter",
-    "UsedGlobal",
     "constexpr_function",
     "emit_kernel",
 ]

@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
+from tegula._frontend.dependencies import is_same
 from tegula._frontend.merging import ANYTHING, Join, Mismatch, Unusable, at_run_time, emit_yield
-from tegula._frontend.scope import is_same
 from tegula.errors import CompilationError
 from tegula.language import _loops
 from tegula.language._arithmetic import maximum, where
@@ -18,6 +18,7 @@ from tegula.language._builder import braces, builder
 from tegula.language._casts import common_type, to, zeros_of
 from tegula.language._shapes import item
 from tegula.language._tensor import (
+    Composite,
     as_int,
     as_tensor,
     block_argument,
@@ -195,6 +196,11 @@ def _revise(name: str, start: Any, end: Any) -> Any:
         return end
     if _fits(materialised := at_run_time(start), end):
         return materialised
+    if isinstance(start, Composite) and type(start) is type(end):
+        return Unusable(
+            f"`{name}` has other axes, bounds or constants after a trip than before the loop",
+            help="in each trip, derive it anew from a value that the loop does not change",
+        )
     return Unusable(
         f"`{name}` is {describe(start)} before the loop, and {describe(end)} after a trip",
         help="a loop keeps each variable's type and shape; start it with tl.zeros or tl.full",

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import ast
 import operator
-import types
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from tegula._frontend import control, mistakes
+from tegula._frontend.dependencies import Dependencies
 from tegula._frontend.function import KernelFunction
 from tegula._frontend.merging import Mismatch, Unusable, at_run_time
-from tegula._frontend.scope import Globals
+from tegula._frontend.scope import look_up
 from tegula.errors import CompilationError
 from tegula.language._arithmetic import logical_and, logical_or
 from tegula.language._builder import Frame, builder, builtin
 from tegula.language._casts import to
 from tegula.language._constexpr import constexpr, like, unwrap
+from tegula.language._debug import FormattedText
 from tegula.language._dot import dot
 from tegula.language._tensor import as_int, tensor, tensors_in
 from tegula.language._types import int1
@@ -72,9 +73,9 @@ def _connect(operands: Iterator[Any], is_and: bool) -> Any:
 class ExpressionEvaluator:
     """One call of a function. The method `_on_<Node>` handles each kind of syntax node."""
 
-    def __init__(self, function: KernelFunction, globals: Globals, frame: Frame) -> None:
+    def __init__(self, function: KernelFunction, dependencies: Dependencies, frame: Frame) -> None:
         self.function = function
-        self.globals = globals
+        self.dependencies = dependencies
         self.frame = frame
         self.variables: control.Variables = {}
 
@@ -128,7 +129,7 @@ class ExpressionEvaluator:
 
     def _on_Name(self, node: ast.Name) -> Any:
         if node.id not in self.variables:
-            return self.globals.lookup(self.function, node.id)
+            return look_up(self.function, node.id, self.dependencies)
         value = self.variables[node.id]
         if isinstance(value, Unusable):
             raise value.error()
@@ -137,15 +138,15 @@ class ExpressionEvaluator:
     def _on_Attribute(self, node: ast.Attribute) -> Any:
         owner = self.evaluate(node.value)
         try:
-            if isinstance(owner, types.ModuleType):
-                return self.globals.module_attribute(owner, node.attr)
-            return unwrap(getattr(owner, node.attr))
+            value = getattr(owner, node.attr)
         except AttributeError:
             if node.attr == "value" and not tensors_in(owner):
                 return owner
             if isinstance(owner, (int, float)) and hasattr(at_run_time(owner), node.attr):
                 return getattr(at_run_time(owner), node.attr)
             raise mistakes.no_attribute(owner, node) from None
+        self.dependencies.add_attribute(owner, node.attr)
+        return unwrap(value)
 
     def _on_Tuple(self, node: ast.Tuple | ast.List) -> Any:
         return self._sequence(node.elts)
@@ -165,6 +166,11 @@ class ExpressionEvaluator:
             whole = at_run_time(whole)
         elif isinstance(whole, tuple) and isinstance(key, tensor):
             key = as_int(key, "a tuple's index")
+        elif hasattr(whole, "arg_names"):
+            raise CompilationError(
+                f"a kernel cannot launch `{ast.unparse(node.value)}` as the host does",
+                help="call it as a function, or write `tl.launch(kernel, grid, *args)`",
+            )
         return unwrap(whole[key])
 
     def _on_UnaryOp(self, node: ast.UnaryOp) -> Any:
@@ -240,10 +246,12 @@ class ExpressionEvaluator:
         return call
 
     def _on_JoinedStr(self, node: ast.JoinedStr) -> Any:
-        return "".join(map(self.evaluate, node.values))
+        return FormattedText.of(list(map(self.evaluate, node.values)))
 
     def _on_FormattedValue(self, node: ast.FormattedValue) -> Any:
         value = self.evaluate(node.value)
+        if isinstance(value, tensor):
+            return ast.unparse(node.value), value
         if node.conversion >= 0:
             value = repr(value) if chr(node.conversion) in "ra" else str(value)
         return format(value, self._optional(node.format_spec) or "")

@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tegula._frontend import mistakes
+from tegula._frontend.dependencies import Dependencies, Dependency
 from tegula._frontend.function import KernelFunction
 from tegula._frontend.python_builtins import REPLACEMENTS
-from tegula._frontend.scope import Globals, UsedGlobal
 from tegula._frontend.statements import FunctionEvaluator
 from tegula.errors import CompilationError
 from tegula.language import _rules, _types
@@ -37,7 +37,7 @@ class DescriptorType(NamedTuple):
 class EmittedKernel(NamedTuple):
     text: str
     name: str
-    used_globals: list[UsedGlobal]
+    dependencies: list[Dependency]
     extern_libs: dict[str, str]
     constants: tuple[str, ...]
 
@@ -90,18 +90,18 @@ def _symbol(name: str) -> str:
 class _KernelEmitter:
     def __init__(self, options: EmitOptions) -> None:
         self.builder = Builder(options, self._call, self._add_child)
-        self._globals = Globals()
+        self._dependencies = Dependencies()
         self._parameters: list[str] = []
         # What tells each kernel that `tl.launch` starts from the others, and the modules of all.
         self._children: list[Any] = []
         self._modules: list[str] = []
 
     def emit(self, kernel: KernelFunction, arguments: Sequence[Any]) -> EmittedKernel:
-        rules = UsedGlobal("edition", vars(_rules.table), _rules.table.edition)
+        self._dependencies.add_variable(vars(_rules.table), "edition")
         self._name = _symbol(kernel.__name__)
         module = self._emit_module(kernel, arguments, self._name, is_child=False)
         lines = [f"{alias} = loc({text})" for text, alias in self.builder.locations.items()]
-        text, used = "\n".join([*lines, module, ""]), [rules, *self._globals.used.values()]
+        text, used = "\n".join([*lines, module, ""]), self._dependencies.collect()
         constants = _spell_constants(kernel, arguments)
         return EmittedKernel(text, self._name, used, self.builder.extern_libs, constants)
 
@@ -171,7 +171,7 @@ class _KernelEmitter:
             )
         callsite = self.builder.location() if frames else ""
         frames.append(Frame(function._source.locate, function._source.tree, callsite))
-        return FunctionEvaluator(function, self._globals, frames[-1])
+        return FunctionEvaluator(function, self._dependencies, frames[-1])
 
     def _inline(self, function: KernelFunction, args: Sequence[Any], kwargs: Any) -> Any:
         arguments = {name: unwrap(x) for name, x in function._bind(args, kwargs).items()}
@@ -203,7 +203,9 @@ class _KernelEmitter:
                 "and cannot take run-time values",
                 help="use its counterpart in `tl`, or decorate it with @tegula.jit",
             )
-        return unwrap(callee(*args, **kwargs))
+        result = callee(*args, **kwargs)
+        self._dependencies.add_call(callee, *args, *kwargs.values())
+        return unwrap(result)
 
 
 def _call_library_builtin(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:

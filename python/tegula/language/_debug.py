@@ -13,6 +13,23 @@ from tegula.language._tensor import as_tensor, describe, tensor
 from tegula.language._types import float32, int1
 
 
+class FormattedText(str):
+    """An f-string with run-time values. As text it has their types; `device_print` shows them."""
+
+    template: str
+    values: list[tensor]
+
+    @staticmethod
+    def of(pieces: list[Any]) -> str:
+        """Each piece is text, or an expression's source with its value."""
+        if all(isinstance(piece, str) for piece in pieces):
+            return "".join(pieces)
+        text = FormattedText("".join(x if isinstance(x, str) else str(x[1]) for x in pieces))
+        text.template = "".join(x if isinstance(x, str) else f"{{{x[0]}}}" for x in pieces)
+        text.values = [x[1] for x in pieces if not isinstance(x, str)]
+        return text
+
+
 @builtin
 def static_print(
     *values: Any, sep: str = " ", end: str = "\n", file: Any = None, flush: bool = False
@@ -37,7 +54,9 @@ def static_assert(cond: Any, msg: str = "") -> None:
 @builtin
 def device_print(prefix: Any, *args: Any, hex: bool = False) -> None:
     """Print each element of each of `args` after `prefix`, with its program and its index."""
-    if not isinstance(prefix, str):
+    if isinstance(prefix, FormattedText):
+        prefix, args = prefix.template, (*prefix.values, *args)
+    elif not isinstance(prefix, str):
         prefix, args = "", (prefix, *args)
     if not args:
         builder().emit(f"tile.print {quote(f' {prefix}')}")

@@ -31,8 +31,7 @@ class Family(NamedTuple):
     """The variants that share one tile IR."""
 
     request: _compiler.Request
-    # What the front end read: (a dictionary or a cell, the name, the value).
-    globals: list[tuple[Any, str, Any]]
+    dependencies: list[tuple[Any, str, Any]]
     kernels: list[CompiledKernel]
 
 
@@ -75,7 +74,7 @@ class Launcher:
             site = _sites.choose(values, _sites.describe(arrays), bool(is_warmup))
             family_key = (*entries, site.target, site.chip)
             family = self._families.get(family_key)
-            if family is None or not _native.are_unchanged(family.globals):
+            if family is None or not _native.are_unchanged(family.dependencies):
                 family = self._families[family_key] = self._emit(key, arguments, site)
             kernel: CompiledKernel | None = _native.select_variant(family.kernels, values)
             kernel = kernel or self._add_variant(family, values)
@@ -87,7 +86,12 @@ class Launcher:
 
         if isinstance(site, _sites.Gpu) and site.device.properties.ordinal == ordinal:
             get_stream = sys.modules["torch"]._C._cuda_getCurrentRawStream
-            self.dispatcher.warm[key] = (family.globals, family.kernels, site.device, get_stream)
+            self.dispatcher.warm[key] = (
+                family.dependencies,
+                family.kernels,
+                site.device,
+                get_stream,
+            )
         return kernel
 
     def _add_variant(self, family: Family, values: _native.LaunchValues) -> CompiledKernel:

@@ -38,13 +38,13 @@ def make_request(
     target: str,
     chip: str | None,
 ) -> tuple[_compiler.Request, list[Any]]:
-    """Run the front end. Also return the globals that it read."""
+    """Run the front end. Also return the state of Python that it read."""
     emitted = emit_kernel(kernel, declared, options.for_front_end(target))
     libraries = tuple(emitted.extern_libs.items())
     request = _compiler.Request(
         kernel.__name__, emitted.text, options, target, chip, libraries, emitted.constants
     )
-    return request, [(used.namespace, used.name, used.value) for used in emitted.used_globals]
+    return request, emitted.dependencies
 
 
 def make_slot(name: str, declared: Any) -> Slot:

@@ -29,6 +29,7 @@ def show(x):
     tl.device_print('100%d "sure" \\n', tile)
     tl.device_print("bits", tile.to(tl.uint8), hex=True)
     print("half", tl.sum(tile).to(tl.float16) / 4)
+    print(f"largest={tl.max(tile) + 1}")
     print("done")
 
 
@@ -37,6 +38,7 @@ def test_device_print_shows_each_element_once_and_its_prefix_as_text(capfd):
     text = "\n".join(printed_lines(capfd))
     assert '100%d "sure" \\n' in text
     assert "pid (0, 0, 0) idx (1) bits: 0x92" in text and "pid (0, 0, 0) done" in text
+    assert "largest={tl.max(tile) + 1}: 4243" in text
     for piece in ("-77", "4242", "0xb3", "0x92", "1041", "done"):
         assert text.count(piece) == 1, text
 

@@ -64,6 +64,8 @@ MISTAKES = {
     "plain(x)": "decorate it with @tegula.jit",
     "sometimes()": "needs an argument for `n`",
     "tl.load(p, maks=i < n)": "unexpected keyword argument 'maks'",
+    "sometimes[(1,)](n)": "write `tl.launch(kernel, grid, *args)`",
+    "v = tl.make_view(p, (n,))\nfor k in range(n): v = v.slice(0, k, n)": "derive it anew",
     "1 // 0": "ZeroDivisionError",
     "import os": "cannot use Python's `Import` syntax",
     "raise ValueError('no such mode')": "no such mode",

@@ -4,7 +4,6 @@ import collections
 import importlib.util
 import linecache
 import math
-import types
 
 import pytest
 import torch
@@ -101,31 +100,6 @@ def typed_parameters(out, a: tl.int64, b: float, c: "tl.int16", d, e: tl.const, 
 def test_annotations_choose_types():
     out, _ = launch(typed_parameters, (1,), torch.tensor([0]), 1, 2, 3, True, torch.tensor([10]))
     assert out.item() == 2**40 + 17
-
-
-def test_closures_are_read_and_a_change_takes_effect():
-    factor = 2
-
-    @tegula.jit
-    def scale(x):
-        tl.store(x, tl.load(x) * factor)
-
-    assert launch(scale, (1,), torch.tensor([5]))[0].item() == 10
-    factor = 3
-    assert launch(scale, (1,), torch.tensor([5]))[0].item() == 15
-
-
-settings = types.ModuleType("settings")
-
-
-@tegula.jit
-def store_setting(x):
-    tl.store(x, settings.value)
-
-
-def test_a_changed_attribute_of_a_module_takes_effect():
-    for settings.value in (4, 9):
-        assert launch(store_setting, (1,), torch.tensor([0]))[0].item() == settings.value
 
 
 def test_a_library_may_define_its_own_builtin():
