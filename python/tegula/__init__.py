@@ -62,6 +62,14 @@ __all__ = [
 ]
 
 
+def __getattr__(name: str) -> Any:
+    if name == "aot":  # Slow to import, and few programs need it.
+        import tegula.aot
+
+        return tegula.aot
+    raise AttributeError(f"module 'tegula' has no attribute {name!r}")
+
+
 @constexpr_function
 def cdiv(x: Any, y: Any) -> Any:
     """Return `x / y`, rounded up."""

@@ -126,6 +126,10 @@ def _describe_amd_tools() -> str:
 
 
 def _describe_cache() -> str:
+    folder = Path(_cache.folder()).absolute()
+    nearest = next(path for path in (folder, *folder.parents) if os.path.exists(path))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+        return f"nothing can be saved: {nearest} is no writable folder\nhelp: set TEGULA_CACHE_DIR"
     files = _cache.list_files()
     size, capacity = sum(file.size for file in files) / 2**20, _cache.capacity() >> 20
     tuned = f"{len(_cache.list_files(_cache.TUNING))} results of tuning"

@@ -101,6 +101,18 @@ def test_buffers_serve_only_storage_that_is_near(monkeypatch):
         pick[(1,)](out.clone(), out, 3 << 29, 32)
 
 
+def test_a_path_stays_text_for_the_linker(tmp_path, monkeypatch):
+    # With no `%`, since ld.lld itself cannot write into such a folder.
+    odd = tmp_path / 'a "b" $(touch made) `touch made`; -o s\\'
+    odd.mkdir()
+    monkeypatch.chdir(tmp_path)
+    for name in ("TMPDIR", "TEGULA_CACHE_DIR"):
+        monkeypatch.setenv(name, str(odd))
+    tegula.aot.compile(pick, signature="*i8,*i8,i32,i32", grid="1", targets=["gfx942"], output=odd)
+    assert (odd / "pick.gfx942.hsaco").read_bytes().startswith(b"\x7fELF")
+    assert not list(tmp_path.rglob("made"))
+
+
 def test_a_loop_that_loads_ahead_has_a_barrier_for_each_factor(monkeypatch):
     monkeypatch.setenv("TEGULA_TARGET", "gfx942")
     a, b, c = torch.ones(128, 256).half(), torch.ones(256, 128).half(), torch.empty(128, 128)

@@ -19,10 +19,10 @@ _ACCESSES = {"load": "load", "copy": "load", "store": "store", "atomic": "atomic
 _WINDOWS = {"copy_window": "load", "store_window": "store"}
 _BANK_HELP = {
     "store_window": "store 16-bit elements, which go to shared memory as whole matrices",
-    "share": "keep a factor contiguous along K in memory, and pin no `swizzle` or another",
+    "share": "keep a factor contiguous along K in memory; if it has a pinned `swizzle`, try another",
     **dict.fromkeys(
         ("copy", "read"),
-        "spread the rows over the banks with another `swizzle` on the load, or pin none",
+        "if the load pins a `swizzle`, drop or change it; otherwise try wider rows or other warps",
     ),
 }
 

@@ -17,6 +17,11 @@ _NOT_PROVIDED = {
     "triton._C": "Triton's native internals",
     "triton.experimental": "Gluon",
     "triton.profiler": "Proton",
+    "triton.tools.compile": "Triton's compile tool; use `tegula compile`",
+    "triton.tools.link": "Triton's link tool; bundles from `tegula compile` need none",
+    "triton.tools.disasm": "a disassembler; use cuobjdump on `kernel.asm['cubin']`",
+    "triton.tools.mxfp": "host classes for microscaled formats; use torch's or ml_dtypes' types",
+    "triton.tools.ragged_tma": "ragged descriptors; make a descriptor or a view in the kernel",
 }
 
 

@@ -86,6 +86,10 @@ def parse_grid(grid: str, arguments: Sequence[Argument]) -> list[str]:
 
     def translate(node: ast.expr) -> str:
         match node:
+            case ast.BinOp(_, ast.FloorDiv() | ast.Mod(), ast.Constant(0)) | ast.Call(
+                ast.Name("cdiv"), [_, ast.Constant(0)]
+            ):
+                raise ValueError(f"the grid divides by zero in `{ast.unparse(node)}`")
             case ast.Constant(value=int(value)):
                 return str(int(value))
             case ast.Name(id=name) if name in values:

@@ -41,8 +41,16 @@ def globaltimer() -> tensor:
     if is_cuda():
         return read_register("globaltimer", int64)
     nanoseconds_per_tick = 40 if builder().options.target == "gfx90a" else 10
-    time: tensor = call("ticks", (), int64, "", False) * nanoseconds_per_tick
+    time: tensor = memrealtime() * nanoseconds_per_tick
     return time
+
+
+@builtin
+def memrealtime() -> tensor:
+    """Return the ticks of an AMD device's steady clock, as int64."""
+    if is_cuda():
+        raise CompilationError("only AMD's chips have `memrealtime`", help="use tl.globaltimer")
+    return call("ticks", (), int64, "", False)
 
 
 @builtin

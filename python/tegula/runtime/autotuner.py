@@ -7,6 +7,7 @@ import itertools
 import sys
 import threading
 import types
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -115,10 +116,19 @@ class Autotuner(KernelInterface[Any]):
             self.base_fn = self.base_fn.fn
         self.arg_names = list(map(sys.intern, arg_names))  # The native code compares by identity.
         self.configs = list(configs or ()) or [Config({})]
+        for config in self.configs:
+            if isinstance(config, Mapping):
+                raise TypeError(f"a configuration is a tegula.Config, as in Config({config!r})")
         self.keys = list(key)
         self.cache: dict[tuple[Any, ...], Config] = {}
         self.reset_to_zero = list(reset_to_zero or ())
         self.restore_value = list(restore_value or ())
+        if unknown := {*self.reset_to_zero, *self.restore_value}.difference(arg_names):
+            warnings.warn(
+                f"the kernel has no parameter {', '.join(sorted(map(repr, unknown)))}, so trials "
+                f"cannot reset or restore it; it has {', '.join(arg_names)}",
+                stacklevel=3,
+            )
         self.pre_hook = pre_hook or self._prepare_trial
         self.post_hook = post_hook or self._undo_trial
         self.user_defined_pre_hook = pre_hook is not None

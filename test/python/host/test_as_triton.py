@@ -46,15 +46,16 @@ def test_a_program_for_triton_runs_and_so_do_its_children(run):
 
 
 def test_what_is_not_provided_says_so(run):
-    gluon, other = run("""
-        import importlib
-        for name in ("triton.experimental.gluon", "triton.tools.experimental_descriptor"):
+    gluon, tool, other = run("""
+        import importlib, triton.language.extra.hip.libdevice
+        for name in ("experimental.gluon", "tools.compile", "tools.experimental_descriptor"):
             try:
-                importlib.import_module(name)
+                importlib.import_module("triton." + name)
             except ModuleNotFoundError as error:
                 print(error.name, error)
     """)
     assert gluon.startswith("triton.experimental ") and "does not provide Gluon" in gluon
+    assert "use `tegula compile`" in tool
     assert other.startswith("triton.tools.experimental_descriptor ")
 
 

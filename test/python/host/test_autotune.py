@@ -115,3 +115,14 @@ def test_configurations_compare_by_value():
 def test_the_decorators_go_above_jit():
     with pytest.raises(TypeError, match="goes above @tegula.jit"):
         tegula.autotune(configs(64), [])(_add)
+
+
+def test_a_configuration_is_not_a_dictionary():
+    with pytest.raises(TypeError, match=r"as in Config\({'BLOCK': 64}\)"):
+        tegula.autotune([{"BLOCK": 64}], [])(tegula.jit(_add))
+
+
+def test_a_misspelt_array_to_reset_is_pointed_out():
+    with pytest.warns(UserWarning, match="no parameter 'totl'") as caught:
+        tegula.autotune(configs(64), ["n"], reset_to_zero=["totl"])(tegula.jit(_add))
+    assert caught[0].filename == __file__

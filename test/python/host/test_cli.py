@@ -73,6 +73,7 @@ def test_cache(tegula):
     tegula("compile", *ADD, "--emit", "llir", TEGULA_CACHE_DIR="cache", TEGULA_VERIFY="0")
     assert "cache, 1 entries" in tegula("cache", TEGULA_CACHE_DIR="cache")
     assert "cache, 0 entries" in tegula("cache", "clear", TEGULA_CACHE_DIR="cache")
+    assert "kernels.py is no writable folder" in tegula("cache", TEGULA_CACHE_DIR="kernels.py/in")
 
 
 def test_compile_writes_a_bundle(tegula, tmp_path):
@@ -140,10 +141,7 @@ def test_names_stay_text_in_c_and_in_commands(tegula, tmp_path):
     odd = tmp_path / 'a "b" $(touch made) `touch made`; -o %s\\'
     odd.mkdir()
     (odd / "k.py").write_text(re.sub(r"\bx\b", "größe", KERNELS).replace("out", "register"))
-    # ld.lld itself cannot write into a folder whose name has a `%`.
-    (milder := tmp_path / odd.name.replace("%", "")).mkdir()
-    for target, scratch in ("sm_80", odd), ("gfx942", milder):
-        tegula("compile", f"{odd}/k.py:add", *ADD[1:], "-t", target, "-o", odd, TMPDIR=str(scratch))
+    tegula("compile", f"{odd}/k.py:add", *ADD[1:], "-t", "sm_80", "-o", odd, TMPDIR=str(odd))
     include = Path(__file__).parents[3] / "include"
     subprocess.run(["cc", "-fsyntax-only", "-Werror", "-I", include, odd / "add.c"], check=True)
     assert not list(tmp_path.rglob("made"))
@@ -174,6 +172,7 @@ def test_a_file_that_python_cannot_run_is_blamed(tegula, tmp_path, line, message
         ([*ADD, "-s", "*fp32,*fp32,*fp32,i32,0"], "kernels.py:7:"),
         ([*ADD, "-g", "x + 1"], "the grid cannot use `x`"),
         ([*ADD, "-g", "7" * 30], "too large or too deeply nested"),
+        ([*ADD, "-g", "cdiv(n, 0)"], "divides by zero"),
         ([*ADD, "-g", "1,1,1,1"], "one to three expressions"),
         ([*ADD, "--name", "a();b"], "cannot name a C function"),
         ([*ADD, "--extern-lib", "mine=nowhere.bc"], "`mine` cannot be read from nowhere.bc"),

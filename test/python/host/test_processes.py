@@ -129,6 +129,10 @@ def test_the_ranks_of_torchrun_share_a_cache(tmp_path):
     assert sum(path.is_file() for path in cache.rglob("*")) == 5
 
 
+def test_aot_needs_no_import_of_its_own():
+    subprocess.run([sys.executable, "-c", "import tegula; tegula.aot.compile"], check=True)
+
+
 def test_importing_loads_nothing_heavy():
     code = "import sys, tegula; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()

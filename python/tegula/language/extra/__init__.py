@@ -1,5 +1,5 @@
 """Functions that belong to a vendor's library or chips."""
 
-from tegula.language.extra import cuda, libdevice
+from tegula.language.extra import cuda, hip, libdevice
 
-__all__ = ["cuda", "libdevice"]
+__all__ = ["cuda", "hip", "libdevice"]
