@@ -3,6 +3,8 @@
 The inputs are small whole numbers, so every result is exact.
 """
 
+import re
+
 import pytest
 import torch
 
@@ -341,3 +343,41 @@ def test_a_lock_after_the_loop_leaves_it_its_producer(expect):
     kernel = gather_and_add_under_lock[(3,)](a, rows, b, total, lock, 128)
     assert_same(total, product(a[rows], b).sum(0))
     expect(kernel, "block.roles")
+
+
+@tegula.jit
+def scale_each_product(a, b, scales, c, K):
+    m, k = tl.arange(0, 128), tl.arange(0, 64)
+    total = tl.zeros((128, 64), tl.float32)
+    for start in range(0, K, 64):
+        ta = tl.load(a + m[:, None] * K + start + k)
+        part = tl.dot(ta, tl.load(b + (start + k[:, None]) * 64 + k))
+        total += part * tl.load(scales + start // 64)
+    tl.store(c + m[:, None] * 64 + k, total)
+
+
+def test_sums_that_are_kept_by_arithmetic_get_the_producers_registers(expect):
+    a, b, scales = matrix(128, 192), matrix(192, 64), matrix(3, dtype=torch.float32, seed=1)
+    c = torch.empty(128, 64, device=DEVICE)
+    kernel = scale_each_product[(1,)](a, b, scales, c, 192)
+    assert_same(c, product(a * scales.repeat_interleave(64), b))
+    expect(kernel, "block.resident = 2")
+
+
+@tegula.jit
+def widen_weights(a, b, c, K):
+    m, k = tl.arange(0, 128), tl.arange(0, 128)
+    total = tl.zeros((128, 128), tl.float32)
+    for start in range(0, K, 128):
+        ta = tl.load(a + m[:, None] * K + start + k)
+        total = tl.dot(ta, tl.load(b + m * K + start + k[:, None]).to(tl.float16), total)
+    tl.store(c + m[:, None] * 128 + m, total)
+
+
+def test_a_computed_factor_keeps_the_order_of_its_source(monkeypatch):
+    monkeypatch.delenv("TEGULA_TARGET", raising=False)
+    a, b = matrix(128, 256), matrix(128, 256, dtype=torch.int8)
+    c = torch.empty(128, 128, device=DEVICE)
+    kernel = widen_weights[(1,)](a, b, c, 256)
+    assert_same(c, product(a, b.T))
+    assert not re.search(r"(ld|st)\.shared\.[bus](8|16)", kernel.asm["ptx"])
