@@ -8,25 +8,31 @@
 using namespace llvm;
 using namespace tegula::simulator;
 
-/// Inlines every call. Tile kernels do not recurse.
-static void inlineCalls(Function &kernel, const Vendor &vendor) {
-  constexpr unsigned kMaxDepth = 256;
-  for (unsigned depth = 0;; ++depth) {
-    SmallVector<CallBase *> calls;
-    for (Instruction &instruction : instructions(kernel))
-      if (auto *call = dyn_cast<CallBase>(&instruction))
-        if (Function *callee = call->getCalledFunction();
-            callee && !callee->isDeclaration() && !vendor.emulates(*callee))
-          calls.push_back(call);
-    if (calls.empty())
-      return;
-    for (CallBase *call : calls) {
-      InlineFunctionInfo info;
-      if (depth == kMaxDepth || call->getCalledFunction() == &kernel ||
-          !InlineFunction(*call, info).isSuccess())
-        throw Fault{describeAt(call, "error",
-                               "the simulator cannot run a recursive call")};
-    }
+/// Inlines every call, callees first. `path` leads here from the kernel.
+static void inlineCalls(Function &function, const Vendor &vendor,
+                        SmallVector<CallBase *> path = {}) {
+  SmallVector<CallBase *> calls;
+  for (Instruction &instruction : instructions(function))
+    if (auto *call = dyn_cast<CallBase>(&instruction))
+      if (Function *callee = call->getCalledFunction();
+          callee && !callee->isDeclaration() && !vendor.emulates(*callee))
+        calls.push_back(call);
+  for (CallBase *call : calls) {
+    Function *callee = call->getCalledFunction();
+    path.push_back(call);
+    auto refuse = [&](StringRef reason) {
+      throw Fault{describeAt(path.front(), "error",
+                             "the simulator cannot run '" +
+                                 callee->getName().str() +
+                                 "': " + reason.str())};
+    };
+    if (any_of(path, [&](CallBase *at) { return at->getFunction() == callee; }))
+      refuse("it is recursive\nhelp: write it as a loop, or run it on a GPU");
+    inlineCalls(*callee, vendor, path);
+    InlineFunctionInfo info;
+    if (InlineResult result = InlineFunction(*call, info); !result.isSuccess())
+      refuse(result.getFailureReason());
+    path.pop_back();
   }
 }
 
