@@ -15,6 +15,9 @@ struct Stage {
 };
 
 constexpr Stage kStages[] = {
+    {"widen-constants",
+     "Keep the constants of offsets from wrapping as they fold",
+     widenConstants},
     {"simplify", "Fold, hoist and remove what is dead", simplify},
     {"close-inductions", "Compute values that advance evenly from the counter",
      closeInductions},

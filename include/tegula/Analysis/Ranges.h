@@ -32,12 +32,12 @@ public:
   /// For an integer that is the same in all elements, programs and iterations.
   std::optional<Expression> getLaunchValue(mlir::Value value);
   Interval get(mlir::Value value);
-
-private:
-  std::optional<Expression> computeLaunchValue(mlir::Value value);
   /// The range if sums and products did not wrap. Wrapping twice may cancel, so
   /// only a whole chain of them needs to fit.
   Interval getIdeal(mlir::Value value);
+
+private:
+  std::optional<Expression> computeLaunchValue(mlir::Value value);
   Interval computeIdeal(mlir::Value value);
 
   llvm::DenseMap<mlir::Value, std::optional<Expression>> launchValues;

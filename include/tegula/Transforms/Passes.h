@@ -12,6 +12,7 @@ namespace tegula {
 
 void simplify(mlir::func::FuncOp kernel, Settings &settings);
 void closeInductions(mlir::func::FuncOp kernel, Settings &settings);
+void widenConstants(mlir::func::FuncOp kernel, Settings &settings);
 void widenOffsets(mlir::func::FuncOp kernel, Settings &settings);
 void reuseLoads(mlir::func::FuncOp kernel, Settings &settings);
 void shrinkLoads(mlir::func::FuncOp kernel, Settings &settings);

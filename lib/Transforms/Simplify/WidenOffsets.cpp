@@ -1,11 +1,15 @@
 // Computes in 64 bits the offsets that could overflow 32, and the comparisons
 // that are made on them. Guards keep this from launches that do not need it:
 // either the offset's range fits, which costs the launcher least, or else the
-// array is too small for an offset that does not.
+// array is too small for an offset that does not. Offsets whose constants could
+// wrap as they are folded get this treatment before anything is simplified.
 
 #include "tegula/Analysis/Aliasing.h"
 #include "tegula/Analysis/Ranges.h"
 #include "tegula/Transforms/Passes.h"
+
+#include "mlir/IR/Dominance.h"
+#include "mlir/Transforms/CSE.h"
 
 using namespace mlir;
 using namespace tegula;
@@ -29,11 +33,15 @@ class Widener {
 public:
   explicit Widener(Settings &settings) : settings(settings) {}
 
-  void check(tile::OffsetOp offset);
+  /// Checks the offsets, and the bounds in masks, that `isWanted`.
+  void checkAll(func::FuncOp kernel, function_ref<bool(Value)> isWanted);
+  /// A bound on the constants of `value`, were it multiplied out.
+  uint64_t weigh(Value value);
   /// Says whether anything was widened.
   bool rewrite(func::FuncOp kernel);
 
 private:
+  void check(Value index, Value pointer);
   bool carriesOverflow(Operation *op);
   SetVector<Value> collectTerms(Value offset);
   Proof fits(Value offset, ArrayRef<Value> terms);
@@ -43,6 +51,7 @@ private:
   Ranges ranges;
   DenseSet<Value> suspects;
   DenseMap<Value, Value> wide;
+  DenseMap<Value, uint64_t> weights;
 };
 } // namespace
 
@@ -50,7 +59,7 @@ private:
 bool Widener::carriesOverflow(Operation *op) {
   // The remainder of wrapped data is a hash, whose value must stay.
   if (isa_and_nonnull<arith::DivSIOp, arith::RemSIOp>(op))
-    return ranges.get(op->getOperand(0)).given.isPossible();
+    return ranges.getIdeal(op->getOperand(0)).given.isPossible();
   return isa_and_nonnull<arith::AddIOp, arith::SubIOp, arith::MulIOp,
                          arith::MinSIOp, arith::MaxSIOp, arith::SelectOp,
                          tile::SplatOp, tile::BroadcastOp, tile::ReshapeOp,
@@ -94,30 +103,87 @@ Proof Widener::fits(Value offset, ArrayRef<Value> terms) {
     if (extend && llvm::any_of(collectTerms(extend.getIn()), mayWrap))
       proof &= ranges.get(extend.getIn()).given;
     // The range of a value that is known at launch is that of its wrapped self.
-    auto product = term.getDefiningOp<arith::MulIOp>();
-    if (!product || !isNarrow(term) || !ranges.getLaunchValue(term))
+    if (!mayWrap(term) || !ranges.getLaunchValue(term))
       continue;
-    proof &= (ranges.get(product.getLhs()) * ranges.get(product.getRhs()))
-                 .fitting(32)
-                 .given;
+    Operation *op = term.getDefiningOp();
+    Interval lhs = ranges.get(op->getOperand(0));
+    Interval rhs = ranges.get(op->getOperand(1));
+    if (isa<arith::SubIOp>(op))
+      rhs = rhs * Interval{-1, -1, true};
+    proof &= (isa<arith::MulIOp>(op) ? lhs * rhs : lhs + rhs).fitting(32).given;
   }
   return proof;
 }
 
-void Widener::check(tile::OffsetOp offset) {
-  SetVector<Value> terms = collectTerms(offset.getOffset());
+void Widener::check(Value index, Value pointer) {
+  SetVector<Value> terms = collectTerms(index);
   if (llvm::none_of(terms, mayWrap))
     return;
-  Proof proof = fits(offset.getOffset(), terms.getArrayRef());
+  Proof proof = fits(index, terms.getArrayRef());
   if (!settings.holds(proof)) {
-    if (Roots roots = findRoots(offset.getBase()))
+    if (Roots roots = findRoots(pointer))
       proof = areSmall(*roots, tile::getElementBytes(
-                                   tile::getPointeeTile(offset.getType())));
-    else if (!proof.isPossible())
+                                   tile::getPointeeTile(pointer.getType())));
+    else if (!ranges.getIdeal(index).given.isPossible())
       return; // Neither the offset nor the array has a known size.
   }
   if (!settings.rely(proof))
     suspects.insert_range(llvm::make_filter_range(terms, mayWrap));
+}
+
+static bool isSignedComparison(Operation *op) {
+  auto compare = dyn_cast<arith::CmpIOp>(op);
+  return compare && compare.getPredicate() < arith::CmpIPredicate::ult;
+}
+
+/// Both sides of the comparisons that a mask is made of.
+static SetVector<Value> collectSides(Value mask) {
+  SetVector<Value> masks, sides;
+  masks.insert(mask);
+  for (size_t next = 0; next < masks.size(); ++next)
+    if (Operation *op = masks[next].getDefiningOp())
+      for (Value operand : op->getOperands()) {
+        if (getElementTypeOrSelf(operand).isInteger(1))
+          masks.insert(operand);
+        else if (isSignedComparison(op))
+          sides.insert(operand);
+      }
+  return sides;
+}
+
+void Widener::checkAll(func::FuncOp kernel,
+                       function_ref<bool(Value)> isWanted) {
+  kernel.walk([&](Operation *op) {
+    if (auto offset = dyn_cast<tile::OffsetOp>(op);
+        offset && isWanted(offset.getOffset()))
+      check(offset.getOffset(), offset.getBase());
+    if (!isa<tile::LoadOp, tile::StoreOp, tile::AtomicOp>(op) ||
+        !block::getMask(op))
+      return;
+    // The end of the last chunk may overflow although no offset does.
+    for (Value side : collectSides(block::getMask(op)))
+      if (isWanted(side) && ranges.getIdeal(side).given.isPossible())
+        check(side, op->getOperand(0));
+  });
+}
+
+uint64_t Widener::weigh(Value value) {
+  if (std::optional<int64_t> constant = getConstantInteger(value))
+    return isNarrow(value) ? std::abs(*constant) : 1;
+  if (uint64_t known = weights.lookup(value))
+    return known;
+  Operation *op = value.getDefiningOp();
+  uint64_t weight = 1;
+  if (scf::ForOp loop = scf::getForInductionVarOwner(value))
+    weight = weigh(loop.getLowerBound()); // Its value, if there is one trip.
+  else if (isa_and_nonnull<arith::ExtSIOp>(op) || carriesOverflow(op))
+    for (OpOperand &operand : getCarried(op)) {
+      uint64_t part = weigh(operand.get());
+      weight = !mayWrap(value)          ? std::max(weight, part)
+               : isa<arith::MulIOp>(op) ? llvm::SaturatingMultiply(weight, part)
+                                        : llvm::SaturatingAdd(weight, part);
+    }
+  return weights[value] = std::max<uint64_t>(weight, 1);
 }
 
 Value Widener::widen(Value value) {
@@ -151,11 +217,9 @@ bool Widener::rewrite(func::FuncOp kernel) {
     if (llvm::none_of(getCarried(op),
                       [&](OpOperand &x) { return suspects.contains(x.get()); }))
       return;
-    auto compare = dyn_cast<arith::CmpIOp>(op);
     if (carriesOverflow(op))
       suspects.insert_range(op->getResults());
-    else if (isa<tile::OffsetOp, arith::ExtSIOp>(op) ||
-             (compare && compare.getPredicate() < arith::CmpIPredicate::ult))
+    else if (isa<tile::OffsetOp, arith::ExtSIOp>(op) || isSignedComparison(op))
       readers.push_back(op);
   });
   // Ranges must not outlive the ops that they describe, so none is erased here.
@@ -171,7 +235,18 @@ bool Widener::rewrite(func::FuncOp kernel) {
 
 void tegula::widenOffsets(func::FuncOp kernel, Settings &settings) {
   Widener widener(settings);
-  kernel.walk([&](tile::OffsetOp offset) { widener.check(offset); });
+  widener.checkAll(kernel, [](Value) { return true; });
   if (widener.rewrite(kernel))
     simplify(kernel, settings);
+}
+
+void tegula::widenConstants(func::FuncOp kernel, Settings &settings) {
+  // A mask must be seen to compare the same values.
+  IRRewriter rewriter(kernel.getContext());
+  DominanceInfo dominance;
+  eliminateCommonSubExpressions(rewriter, dominance, kernel);
+  Widener widener(settings);
+  widener.checkAll(
+      kernel, [&](Value index) { return widener.weigh(index) > INT32_MAX; });
+  widener.rewrite(kernel);
 }

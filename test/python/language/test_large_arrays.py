@@ -100,6 +100,46 @@ def test_launches_that_differ_only_in_how_far_they_reach(large):
 
 
 @tegula.jit
+def mark_ends_of_chunks(x, chunk, skip):
+    i = tl.program_id(0) * chunk + (chunk - 4) + tl.arange(0, 4)
+    tl.store(x + i, 9, mask=i < (tl.program_id(0) + 1) * chunk)
+    tl.store(x + (skip + chunk), 8)
+
+
+def test_bounds_and_sums_of_arguments_do_not_wrap(large):
+    large[2**31 - 4 : 2**31 + 2] = 0
+    for x, chunk in [(torch.zeros(128, dtype=torch.int8, device=DEVICE), 32), (large, 2**30)]:
+        mark_ends_of_chunks[(2,)](x, chunk, chunk + 1)
+        assert x[2 * chunk - 4 : 2 * chunk + 2].tolist() == [9, 9, 9, 9, 0, 8]
+
+
+@tegula.jit
+def read_by_constants(x, out, FORM: tl.constexpr):
+    last, at = 16, tl.program_id(0)
+    if FORM == "product":
+        at *= last * STRIDE
+    elif FORM == "factors":
+        at = at * 16 * STRIDE
+    elif FORM == "mask":
+        tl.store(out + at, tl.load(x + at * 16 * STRIDE, mask=at * 16 * STRIDE >= 0))
+        return
+    elif FORM == "one trip":
+        for row in range(16, 17):
+            tl.store(out + at, tl.load(x + row * STRIDE * at))
+        return
+    tl.store(out + tl.program_id(0), tl.load(x + at))
+
+
+@pytest.mark.parametrize("form", ["product", "factors", "mask", "one trip"])
+def test_constants_do_not_wrap_as_they_are_folded(large, form):
+    large[0], large[2**31] = 3, 5
+    out = torch.zeros(2, dtype=torch.int8, device=DEVICE)
+    for programs in (1, 2):
+        read_by_constants[(programs,)](large, out, form)
+    assert out.tolist() == [3, 5]
+
+
+@tegula.jit
 def look_up_hashes(x, keys, out):
     i = tl.arange(0, 32)
     tl.store(out + i, tl.load(x + 97 + tl.load(keys + i) * 1103515245 % 97))
