@@ -22,7 +22,7 @@ def run(tmp_path, device):
     return run
 
 
-def test_a_program_for_triton_runs_and_so_do_its_children(run):
+def test_a_program_for_triton_runs_and_so_do_its_children(run, nvidia):
     assert run("""
         import importlib.metadata, subprocess, sys
         import numpy as np
@@ -168,7 +168,7 @@ def test_torch_learns_which_tensors_a_kernel_writes(run):
     """) == ["out count", "x out count"]
 
 
-def test_inductors_workers_can_pickle_a_compiled_kernel(run):
+def test_inductors_workers_can_pickle_a_compiled_kernel(run, nvidia):
     assert run("""
         import pickle
         import numpy as np, triton, triton.language as tl

@@ -224,7 +224,7 @@ def test_an_unknown_target(monkeypatch):
         put[(1,)](np.zeros(1), 2)
 
 
-def test_the_simulator_needs_no_ptxas(monkeypatch, tmp_path):
+def test_the_simulator_needs_no_ptxas(monkeypatch, tmp_path, nvidia):
     monkeypatch.setenv("TEGULA_PTXAS", str(tmp_path / "absent"))
     monkeypatch.setenv("TEGULA_VERIFY", "0")
     out = np.zeros(1, np.int16)

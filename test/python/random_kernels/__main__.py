@@ -26,6 +26,8 @@ FEATURES = {
     "persistence": r"block\.persistent",
     "pairs": r"block\.paired",
     "spread": r"block\.spread",
+    "child": r"tile\.launch",
+    "far offsets": r"134217728> : tensor<[\dx]*i64",
 }
 
 

@@ -4,6 +4,7 @@ import ast
 import copy
 import functools
 import linecache
+import os
 import re
 from typing import NamedTuple
 
@@ -13,11 +14,15 @@ import torch
 import tegula
 import tegula.language as tl
 from random_kernels.oracle import expected_outputs
-from random_kernels.program import COMBINERS, MIDDLE, UNWRITTEN, inputs
+from random_kernels.program import COMBINERS, FAR_STRIDE, MIDDLE, PARAMETERS, UNWRITTEN, inputs
 from tegula.layout import Swizzle
 from tiles import DEVICE, TORCH_TYPES
 
 FILE_NAME = "<random kernel>"
+PARENT = """
+def parent({parameters}, count, rows):
+    tl.launch(kernel, (count // rows, rows), {parameters}, num_warps={warps})
+"""
 
 
 class Failure(NamedTuple):
@@ -28,17 +33,26 @@ class Failure(NamedTuple):
 @functools.cache
 def _device_inputs():
     return [
-        torch.from_numpy(array).to(TORCH_TYPES[getattr(tl, name)]).to(DEVICE)
+        torch.from_numpy(array).to(DEVICE, TORCH_TYPES[getattr(tl, name, tl.int8)])
         for name, array in inputs().items()
     ]
 
 
-def _define_kernel(source):
-    linecache.cache[FILE_NAME] = (0, None, f"{source}\n".splitlines(keepends=True), FILE_NAME)
-    scope = {"tl": tl, "MIDDLE": MIDDLE, "Swizzle": Swizzle, "__name__": __name__}
-    scope |= {name: tegula.jit(function) for name, function in COMBINERS.items()}
+def _define_kernel(program):
+    """A function that takes the grid, and then what a launch does."""
+    parent = PARENT.format(parameters=", ".join(PARAMETERS), warps=program.num_warps)
+    source = f"{program.source}\n{parent}"
+    linecache.cache[FILE_NAME] = (0, None, source.splitlines(keepends=True), FILE_NAME)
+    scope = {"tl": tl, "MIDDLE": MIDDLE, "FAR_STRIDE": FAR_STRIDE, "Swizzle": Swizzle}
+    scope |= {"__name__": __name__} | COMBINERS
     exec(compile(source, FILE_NAME, "exec"), scope)
-    return tegula.jit(scope["kernel"], do_not_specialize=["a", "b"])
+    for name in ("kernel", "parent", *COMBINERS):
+        scope[name] = tegula.jit(scope[name], do_not_specialize=["a", "b"])
+    if not program.is_child or os.environ.get("TEGULA_TARGET", "").startswith("gfx"):
+        return lambda grid, *args, **options: scope["kernel"][grid](*args, **options)
+    return lambda grid, *args, **options: scope["parent"][(1,)](
+        *args, grid[0] * grid[1], grid[1], **options
+    )
 
 
 def _check_launch(kernel, program, launch, stages):
@@ -50,7 +64,7 @@ def _check_launch(kernel, program, launch, stages):
     arrays = [array[launch.shift :] for array in (*_device_inputs(), *outputs)]
     options = {"num_warps": program.num_warps, "num_stages": program.num_stages}
     try:
-        stages.append(kernel[launch.grid](*arrays, *launch.scalars, **options).asm["block"])
+        stages.append(kernel(launch.grid, *arrays, *launch.scalars, **options).asm["block"])
     except tegula.OutOfResources:
         return None
     except tegula.TegulaError as error:
@@ -70,7 +84,7 @@ def _check_launch(kernel, program, launch, stages):
 
 def check(program, stages=None):
     """How the program fails, or None. Each launch appends its block IR to `stages`."""
-    kernel, stages = _define_kernel(program.source), [] if stages is None else stages
+    kernel, stages = _define_kernel(program), [] if stages is None else stages
     failures = (_check_launch(kernel, program, launch, stages) for launch in program.launches)
     return next(filter(None, failures), None)
 
@@ -132,6 +146,7 @@ def shrink(program, failure):
 
     any(attempt(program._replace(launches=(launch,))) for launch in program.launches)
     attempt(program._replace(launches=tuple(x._replace(grid=(1, 1)) for x in program.launches)))
+    attempt(program._replace(is_child=False))
     attempt(program._replace(num_stages=1))
     attempt(program._replace(num_warps=1))
     before = None

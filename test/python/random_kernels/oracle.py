@@ -9,6 +9,7 @@ import numpy as np
 
 from random_kernels.program import (
     COMBINERS,
+    FAR_STRIDE,
     INPUT_TYPES,
     MIDDLE,
     OUTPUT_TYPES,
@@ -230,6 +231,7 @@ def expected_outputs(program, launch):
         **COMBINERS,
         "tl": tl,
         "MIDDLE": MIDDLE,
+        "FAR_STRIDE": np.int64(FAR_STRIDE),  # In the kernel it is an int32, and must not wrap.
         "Swizzle": lambda *numbers: None,
         "range": loop,
         "quotient": lambda x, y: (x - np.fmod(x, y)) // y,

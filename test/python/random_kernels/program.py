@@ -14,8 +14,11 @@ SCALARS = ("a", "b", "c", "d")
 MIDDLE = 2**18  # Loads start from here, so that offsets may be negative.
 LARGEST_INPUT_FLOAT = 3  # Floats hold small whole numbers, so every result is exact.
 UNWRITTEN = 77
+# The array `far` has more than 2^31 bytes, of which only the start of each row is ever touched.
+FAR_ROWS, FAR_STRIDE, FAR_COLUMNS = 20, 2**27, 4096
 
 PARAMETERS = (
+    "far",
     *(f"in_{name}" for name in INPUT_TYPES),
     *(f"out_{name}" for name in OUTPUT_TYPES),
     *SCALARS,
@@ -34,9 +37,11 @@ class Program(NamedTuple):
     num_warps: int
     num_stages: int
     output_sizes: tuple[int, ...]  # For each of `OUTPUT_TYPES`.
+    is_child: bool  # Whether another kernel launches it, on the chips that can.
 
     def __str__(self):
         options = f"num_warps={self.num_warps}, num_stages={self.num_stages}"
+        options += ", through tl.launch" * self.is_child
         return "\n# ".join((self.source, options, *map(str, self.launches)))
 
 
@@ -47,7 +52,9 @@ def numpy_type(name):
 @functools.cache
 def inputs():
     rng = np.random.default_rng(0)
-    arrays = {}
+    arrays = {"far": np.zeros(FAR_ROWS * FAR_STRIDE, np.int8)}
+    rows = arrays["far"].reshape(FAR_ROWS, FAR_STRIDE)
+    rows[:, :FAR_COLUMNS] = rng.integers(-128, 128, (FAR_ROWS, FAR_COLUMNS))
     for name in INPUT_TYPES:
         limit = 2**62 if name in INTEGERS else LARGEST_INPUT_FLOAT
         arrays[name] = rng.integers(-limit, limit + 1, 2 * MIDDLE).astype(numpy_type(name))

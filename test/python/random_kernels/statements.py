@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from random_kernels.program import (
+    FAR_ROWS,
     INPUT_TYPES,
     INTEGERS,
     LARGEST_INPUT_FLOAT,
@@ -78,7 +79,7 @@ class Statements:
     def finish(self, warps):
         source = f"def kernel({', '.join(PARAMETERS)}):\n" + "\n".join(self.lines)
         stages, sizes = self.pick(1, 2, 3, 3, 3, 4), tuple(n + 32 for n in self.written.values())
-        return Program(source, self.launches(), warps, stages, sizes)
+        return Program(source, self.launches(), warps, stages, sizes, self.advice.random() < 0.04)
 
     def launches(self):
         """One that mostly suits the fast paths, and others that differ from it a little."""
@@ -127,6 +128,7 @@ class Statements:
             self.permute: 2, self.add_axis: 2, self.join_or_split: 1, self.slice: 1, self.chain: 1,
             self.reduce: 4, self.scan: 2, self.reorder: 1, self.gather: 1, self.product: 2,
             self.atomic: 1, self.store: 2, self.update_in_place: 1, self.reload: 1, self.count: 2,
+            self.load_far: 0.7,
         }  # fmt: skip
         if self.depth < MAX_DEPTH:
             kinds |= {self.branch: 1.5, self.loop: 1.5, self.product_loop: 0.3}
@@ -269,6 +271,29 @@ class Statements:
         pointer = f"in_{type} + MIDDLE + {self.pick(offsets, f'({offsets})')}"
         text = f"tl.load({pointer}{self.access_options(indices, shape)}{self.swizzle(shape)})"
         return self.define(text, type, shape, LARGEST_INPUT_FLOAT * (type in EXACT))
+
+    def load_far(self):
+        """Offsets that are written in 32 bits and need more, rearranged before they are used."""
+        height, width = self.pick(1, 2, 4, 6, 8), self.pick(4, 16, 48, 64, 256)
+        first = self.pick(f"pid + {self.pick(0, 6)}", "c % 4 + 8", FAR_ROWS - height)
+        rows = f"{first} + tl.arange(0, {height})"
+        if self.chance(0.3):
+            rows = f"(tl.cast({self.index(height, 0, 1)}, tl.int32) & 15) + 4"
+        columns = f"tl.arange(0, {width}) + {self.pick(0, 3, 'pid * 16')}"
+        at = self.let(f"({rows})[:, None] * FAR_STRIDE + ({columns})", "i")
+        text, shape = self.pick(
+            *[(at, (height, width))] * 4,
+            (f"tl.permute({at}, (1, 0))", (width, height)),
+            (f"tl.reshape({at}, ({height * width},))", (height * width,)),
+            (f"tl.flip({at}, {self.pick(0, 1)})", (height, width)),
+            (f"{at}[:, 1::2]", (height, width // 2)),
+            (f"{at}[-1]", (width,)),
+            (f"tl.cat({at} + 512, {at}, dim=1)", (height, 2 * width)),
+            (f"tl.where({at} % 3 == 0, {at} // 4 * 4, {at})", (height, width)),
+        )
+        at = self.let(text, "i")
+        mask = self.pick("", f", mask={at} < (pid + {self.pick(1, 12, 16)}) * FAR_STRIDE + c")
+        self.define(f"tl.load(far + {at}{mask})", "int8", shape)
 
     def own_cells(self, x):
         """Pointers to output that only this program touches, and a mask for them."""
