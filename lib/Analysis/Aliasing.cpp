@@ -1,5 +1,6 @@
 #include "tegula/Analysis/Aliasing.h"
 
+#include "tegula/Analysis/Junction.h"
 #include "tegula/Analysis/Polynomial.h"
 #include "tegula/Analysis/Ranges.h"
 
@@ -18,26 +19,14 @@ Roots tegula::findRoots(Value pointer) {
   sources.insert(pointer);
   for (size_t next = 0; next < sources.size(); ++next) {
     Value value = sources[next];
-    if (auto argument = dyn_cast<BlockArgument>(value)) {
-      Operation *owner = argument.getOwner()->getParentOp();
-      if (isa<func::FuncOp>(owner)) {
-        roots.insert(argument.getArgNumber());
-      } else if (auto loop = dyn_cast<scf::ForOp>(owner)) {
-        sources.insert(loop.getTiedLoopInit(argument)->get());
-        sources.insert(loop.getTiedLoopYieldedValue(argument)->get());
-      } else {
-        return std::nullopt;
-      }
-      continue;
-    }
     Operation *op = value.getDefiningOp();
-    unsigned index = cast<OpResult>(value).getResultNumber();
-    if (auto loop = dyn_cast<scf::ForOp>(op)) {
-      sources.insert(loop.getRegionIterArg(index));
-    } else if (auto branch = dyn_cast<scf::IfOp>(op)) {
-      sources.insert(branch.thenYield().getOperand(index));
-      sources.insert(branch.elseYield().getOperand(index));
-    } else if (op->getNumRegions() || !isPure(op) ||
+    if (std::optional<Junction> junction = findJunction(value)) {
+      for (OpOperand *source : junction->sources)
+        sources.insert(source->get());
+    } else if (!op &&
+               isa<func::FuncOp>(value.getParentRegion()->getParentOp())) {
+      roots.insert(cast<BlockArgument>(value).getArgNumber());
+    } else if (!op || op->getNumRegions() || !isPure(op) ||
                llvm::none_of(op->getOperands(), isPointer)) {
       return std::nullopt;
     } else {

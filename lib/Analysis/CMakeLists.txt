@@ -1,6 +1,7 @@
 tegula_library(TegulaAnalysis
   Aliasing.cpp
   Extents.cpp
+  Junction.cpp
   Patterns.cpp
   Polynomial.cpp
   Products.cpp

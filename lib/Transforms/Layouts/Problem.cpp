@@ -1,5 +1,6 @@
 #include "Problem.h"
 
+#include "tegula/Analysis/Junction.h"
 #include "tegula/Analysis/Products.h"
 
 using namespace mlir;
@@ -27,30 +28,15 @@ Placement Problem::addGroup(Type tile, Operation *op,
 
 /// Values that control flow hands on keep their layout.
 void Problem::visitCarrier(Operation *op) {
-  auto tie = [&](ArrayRef<Value> values, ArrayRef<OpOperand *> operands) {
+  for (const auto &[values, sources] : getJunctions(op)) {
     if (!isTile(values.front()))
-      return;
+      continue;
     Placement placement = addGroup(values.front().getType(), op);
     for (Value value : values)
       definitions[value] = placement;
-    for (OpOperand *operand : operands)
-      uses.push_back({operand, placement});
-  };
-  auto getYield = [&](unsigned region, unsigned index) {
-    return &op->getRegion(region).front().getTerminator()->getOpOperand(index);
-  };
-  for (auto [index, result] : llvm::enumerate(op->getResults())) {
-    if (auto loop = dyn_cast<scf::ForOp>(op))
-      tie({result, loop.getRegionIterArg(index)},
-          {&loop.getInitArgsMutable()[index], getYield(0, index)});
-    else if (auto loop = dyn_cast<scf::WhileOp>(op))
-      tie({result, loop.getAfterArguments()[index]}, getYield(0, index + 1));
-    else
-      tie(Value(result), {getYield(0, index), getYield(1, index)});
+    for (OpOperand *source : sources)
+      uses.push_back({source, placement});
   }
-  if (auto loop = dyn_cast<scf::WhileOp>(op))
-    for (auto [index, argument] : llvm::enumerate(loop.getBeforeArguments()))
-      tie(Value(argument), {&op->getOpOperand(index), getYield(1, index)});
 }
 
 void Problem::visitProduct(block::MultiplyOp op) {

@@ -5,6 +5,7 @@
 // wrap as they are folded get this treatment before anything is simplified.
 
 #include "tegula/Analysis/Aliasing.h"
+#include "tegula/Analysis/Junction.h"
 #include "tegula/Analysis/Ranges.h"
 #include "tegula/Transforms/Passes.h"
 
@@ -38,7 +39,7 @@ public:
   /// A bound on the constants of `value`, were it multiplied out.
   uint64_t weigh(Value value);
   /// Says whether anything was widened.
-  bool rewrite(func::FuncOp kernel);
+  bool rewrite();
 
 private:
   void check(Value index, Value pointer);
@@ -46,10 +47,12 @@ private:
   SetVector<Value> collectTerms(Value offset);
   Proof fits(Value offset, ArrayRef<Value> terms);
   Value widen(Value value);
+  void widen(const Junction &junction, Type type);
 
   Settings &settings;
   Ranges ranges;
-  DenseSet<Value> suspects;
+  SetVector<Value> suspects;
+  DenseSet<std::pair<Value, Value>> checkedCounters;
   DenseMap<Value, Value> wide;
   DenseMap<Value, uint64_t> weights;
 };
@@ -72,15 +75,20 @@ static MutableArrayRef<OpOperand> getCarried(Operation *op) {
   return op->getOpOperands().drop_back(isa<tile::GatherOp>(op));
 }
 
+static bool isNarrowCounter(Value value) {
+  return isNarrow(value) && scf::getForInductionVarOwner(value);
+}
+
 /// The integers from which `offset` is computed, itself included.
 SetVector<Value> Widener::collectTerms(Value offset) {
   SetVector<Value> terms;
   terms.insert(offset);
   for (size_t next = 0; next < terms.size(); ++next) {
     Operation *op = terms[next].getDefiningOp();
-    if (scf::ForOp loop = scf::getForInductionVarOwner(terms[next])) {
-      if (!isNarrow(terms[next]))
-        terms.insert_range(loop.getOperands().take_front(2));
+    if (std::optional<Junction> junction = findJunction(terms[next])) {
+      if (!isNarrowCounter(terms[next]))
+        for (OpOperand *source : junction->sources)
+          terms.insert(source->get());
     } else if (isa_and_nonnull<arith::ExtSIOp>(op) || carriesOverflow(op)) {
       for (OpOperand &operand : getCarried(op))
         if (tile::getElementBits(operand.get().getType()) >= 32)
@@ -117,6 +125,12 @@ Proof Widener::fits(Value offset, ArrayRef<Value> terms) {
 
 void Widener::check(Value index, Value pointer) {
   SetVector<Value> terms = collectTerms(index);
+  // A counter keeps its 32 bits, whatever is made of it, if its bounds fit.
+  for (Value term : llvm::make_filter_range(terms, isNarrowCounter))
+    if (checkedCounters.insert({term, pointer}).second)
+      for (Value bound :
+           scf::getForInductionVarOwner(term).getOperands().take_front(3))
+        check(bound, pointer);
   if (llvm::none_of(terms, mayWrap))
     return;
   Proof proof = fits(index, terms.getArrayRef());
@@ -174,8 +188,11 @@ uint64_t Widener::weigh(Value value) {
     return known;
   Operation *op = value.getDefiningOp();
   uint64_t weight = 1;
-  if (scf::ForOp loop = scf::getForInductionVarOwner(value))
-    weight = weigh(loop.getLowerBound()); // Its value, if there is one trip.
+  if (std::optional<Junction> junction = findJunction(value))
+    for (OpOperand *source : junction->sources) {
+      weights[value] = weight; // A loop leads back here.
+      weight = std::max(weight, weigh(source->get()));
+    }
   else if (isa_and_nonnull<arith::ExtSIOp>(op) || carriesOverflow(op))
     for (OpOperand &operand : getCarried(op)) {
       uint64_t part = weigh(operand.get());
@@ -184,6 +201,22 @@ uint64_t Widener::weigh(Value value) {
                                         : llvm::SaturatingAdd(weight, part);
     }
   return weights[value] = std::max<uint64_t>(weight, 1);
+}
+
+/// In place: what still reads the variable in 32 bits gets a truncation.
+void Widener::widen(const Junction &junction, Type type) {
+  OpBuilder builder(type.getContext());
+  for (Value value : junction.values) {
+    builder.setInsertionPointAfterValue(value);
+    Type narrowType = value.getType();
+    value.setType(type);
+    auto narrow =
+        arith::TruncIOp::create(builder, value.getLoc(), narrowType, value);
+    value.replaceAllUsesExcept(narrow, narrow);
+    wide[narrow] = value;
+  }
+  for (OpOperand *source : junction.sources)
+    source->set(widen(source->get()));
 }
 
 Value Widener::widen(Value value) {
@@ -195,6 +228,11 @@ Value Widener::widen(Value value) {
   builder.setInsertionPointAfterValue(value);
   Type type = tile::withElement(value.getType(), builder.getI64Type());
   Operation *op = value.getDefiningOp();
+  if (std::optional<Junction> junction = findJunction(value);
+      junction && suspects.contains(value)) {
+    widen(*junction, type);
+    return value;
+  }
   if (!carriesOverflow(op))
     return wide[value] =
                arith::ExtSIOp::create(builder, value.getLoc(), type, value);
@@ -209,20 +247,24 @@ Value Widener::widen(Value value) {
   return wide[value];
 }
 
-bool Widener::rewrite(func::FuncOp kernel) {
+bool Widener::rewrite() {
   if (suspects.empty())
     return false;
-  SmallVector<Operation *> readers;
-  kernel.walk<WalkOrder::PreOrder>([&](Operation *op) {
-    if (llvm::none_of(getCarried(op),
-                      [&](OpOperand &x) { return suspects.contains(x.get()); }))
-      return;
-    if (carriesOverflow(op))
-      suspects.insert_range(op->getResults());
-    else if (isa<tile::OffsetOp, arith::ExtSIOp>(op) || isSignedComparison(op))
-      readers.push_back(op);
-  });
+  SetVector<Operation *> readers;
+  for (size_t next = 0; next < suspects.size(); ++next)
+    for (OpOperand &use : suspects[next].getUses()) {
+      Operation *op = use.getOwner();
+      if (std::optional<Junction> junction = findJunction(use))
+        suspects.insert_range(junction->values);
+      else if (carriesOverflow(op) && &use < getCarried(op).end())
+        suspects.insert_range(op->getResults());
+      else if (isa<tile::OffsetOp, arith::ExtSIOp>(op) ||
+               isSignedComparison(op))
+        readers.insert(op);
+    }
   // Ranges must not outlive the ops that they describe, so none is erased here.
+  for (Value counter : llvm::make_filter_range(suspects, isNarrowCounter))
+    widen(counter); // The loop compares it with its end.
   for (Operation *op : readers) {
     if (isa<arith::ExtSIOp>(op))
       op->getResult(0).replaceAllUsesWith(widen(op->getOperand(0)));
@@ -236,7 +278,7 @@ bool Widener::rewrite(func::FuncOp kernel) {
 void tegula::widenOffsets(func::FuncOp kernel, Settings &settings) {
   Widener widener(settings);
   widener.checkAll(kernel, [](Value) { return true; });
-  if (widener.rewrite(kernel))
+  if (widener.rewrite())
     simplify(kernel, settings);
 }
 
@@ -248,5 +290,5 @@ void tegula::widenConstants(func::FuncOp kernel, Settings &settings) {
   Widener widener(settings);
   widener.checkAll(
       kernel, [&](Value index) { return widener.weigh(index) > INT32_MAX; });
-  widener.rewrite(kernel);
+  widener.rewrite();
 }

@@ -168,7 +168,8 @@ def test_torch_learns_which_tensors_a_kernel_writes(run):
     """) == ["out count", "x out count"]
 
 
-def test_inductors_workers_can_pickle_a_compiled_kernel(run, nvidia):
+def test_inductors_workers_can_pickle_a_compiled_kernel(run, monkeypatch):
+    monkeypatch.delenv("TEGULA_TARGET", raising=False)  # The script names its own.
     assert run("""
         import pickle
         import numpy as np, triton, triton.language as tl

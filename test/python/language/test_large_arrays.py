@@ -51,6 +51,44 @@ def mark_rows_at_an_address(x, n, stride):
     tl.store(x.to(tl.int64).to(x.dtype) + i, tl.program_id(0) + 1, mask=i < n)
 
 
+@tegula.jit
+def mark_rows_after_a_branch(x, n, stride):
+    row = tl.program_id(0)
+    if row % 2:
+        start = row * stride
+    else:
+        tl.debug_barrier()
+        start = row // 2 * stride * 2
+    i = start + tl.arange(0, 64)
+    tl.store(x + i, row + 1, mask=i < n)
+
+
+@tegula.jit
+def mark_rows_in_a_while_loop(x, n, stride):
+    i, row = tl.arange(0, 64), 0
+    while row < tl.program_id(0):
+        i += stride
+        row += 1
+    tl.store(x + i, row + 1, mask=i < n)
+
+
+@tegula.jit
+def mark_rows_by_uneven_steps(x, n, stride):
+    start = -stride
+    for row in range(tl.program_id(0) + 1):
+        start += stride + 1 - 2 * (row % 2)
+    i = start - (tl.program_id(0) + 1) % 2 + tl.arange(0, 64)
+    tl.store(x + i, tl.program_id(0) + 1, mask=i < n)
+
+
+@tegula.jit
+def mark_rows_by_a_counter(x, n, stride):
+    first = tl.program_id(0) * stride
+    for start in range(first, first + 64, 16):
+        i = start + tl.arange(0, 16)
+        tl.store(x + i, tl.program_id(0) + 1, mask=i < n)
+
+
 @pytest.mark.parametrize(
     "kernel",
     [
@@ -59,6 +97,10 @@ def mark_rows_at_an_address(x, n, stride):
         mark_rows_by_quotient,
         mark_rows_by_pieces,
         mark_rows_at_an_address,
+        mark_rows_after_a_branch,
+        mark_rows_in_a_while_loop,
+        mark_rows_by_uneven_steps,
+        mark_rows_by_a_counter,
     ],
 )
 def test_a_kernel_that_is_written_in_int32(large, kernel):

@@ -58,7 +58,8 @@ def atomic(ufunc):
     def update(pointer, value, mask=True):
         old = load(pointer, mask)
         mask, offsets = pointer.live(mask)
-        ufunc.at(pointer.array, offsets, np.broadcast_to(value, mask.shape)[mask])
+        values = np.broadcast_to(value, mask.shape)[mask].astype(pointer.array.dtype)
+        ufunc.at(pointer.array, offsets, values)
         return old
 
     return update
@@ -165,7 +166,8 @@ def dot(a, b, acc=0, input_precision=None):
 
 
 def loop(*bounds, **advice):
-    return map(np.int32, range(*map(int, bounds))[:MAX_TRIPS])
+    counter = np.result_type(np.int32, *bounds).type
+    return map(counter, range(*map(int, bounds))[:MAX_TRIPS])
 
 
 FUNCTIONS = {

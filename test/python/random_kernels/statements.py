@@ -272,6 +272,19 @@ class Statements:
         text = f"tl.load({pointer}{self.access_options(indices, shape)}{self.swizzle(shape)})"
         return self.define(text, type, shape, LARGEST_INPUT_FLOAT * (type in EXACT))
 
+    def nudge(self, at):
+        """Moves the offsets `at` a little, in a branch or a loop."""
+        trips, counter = self.pick("pid", "c % 3"), self.let("pid * 0", "k")
+        far = f"(pid + {self.pick(10, 16)}) * FAR_STRIDE"
+        header, line = self.pick(
+            (f"if {self.condition()}:", f"{at} += 5"),
+            (f"for _ in range({trips}):", f"{at} = tl.maximum({at} - 3, 0)"),
+            (f"while {counter} < {trips}:", f"{at}, {counter} = {at} + {counter}, {counter} + 1"),
+            (f"for end in range({far} - 2, {far} + {trips}):", f"{at} = tl.minimum({at}, end)"),
+        )
+        with self.nested(header):
+            self.line(line)
+
     def load_far(self):
         """Offsets that are written in 32 bits and need more, rearranged before they are used."""
         height, width = self.pick(1, 2, 4, 6, 8), self.pick(4, 16, 48, 64, 256)
@@ -281,6 +294,10 @@ class Statements:
             rows = f"(tl.cast({self.index(height, 0, 1)}, tl.int32) & 15) + 4"
         columns = f"tl.arange(0, {width}) + {self.pick(0, 3, 'pid * 16')}"
         at = self.let(f"({rows})[:, None] * FAR_STRIDE + ({columns})", "i")
+        if self.chance(0.15):
+            at = self.let(f"tl.where({at} % 3 == 0, {at} // 4 * 4, {at})", "i")
+        if self.chance(0.5):
+            self.nudge(at)
         text, shape = self.pick(
             *[(at, (height, width))] * 4,
             (f"tl.permute({at}, (1, 0))", (width, height)),
@@ -289,7 +306,6 @@ class Statements:
             (f"{at}[:, 1::2]", (height, width // 2)),
             (f"{at}[-1]", (width,)),
             (f"tl.cat({at} + 512, {at}, dim=1)", (height, 2 * width)),
-            (f"tl.where({at} % 3 == 0, {at} // 4 * 4, {at})", (height, width)),
         )
         at = self.let(text, "i")
         mask = self.pick("", f", mask={at} < (pid + {self.pick(1, 12, 16)}) * FAR_STRIDE + c")

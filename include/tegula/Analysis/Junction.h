@@ -1,0 +1,25 @@
+// Where control flow hands values on.
+
+#ifndef TEGULA_ANALYSIS_JUNCTION_H
+#define TEGULA_ANALYSIS_JUNCTION_H
+
+#include "tegula/Dialect/Tile/Tile.h"
+
+namespace tegula {
+
+/// The results and arguments that stand for one variable of a branch or a loop,
+/// and the operands that set it. All have one type. A loop's counter is such a
+/// variable, set by its bounds and its step.
+struct Junction {
+  llvm::SmallVector<mlir::Value, 2> values;
+  llvm::SmallVector<mlir::OpOperand *, 3> sources;
+};
+
+/// None, unless `op` is `scf.if`, `scf.for` or `scf.while`.
+llvm::SmallVector<Junction> getJunctions(mlir::Operation *op);
+std::optional<Junction> findJunction(mlir::Value value);
+std::optional<Junction> findJunction(mlir::OpOperand &source);
+
+} // namespace tegula
+
+#endif
