@@ -4,6 +4,7 @@
 #include "llvm/IR/DebugInfoMetadata.h"
 #include "llvm/IR/Instructions.h"
 #include "llvm/IR/Module.h"
+#include "llvm/IR/Verifier.h"
 #include "llvm/IRReader/IRReader.h"
 #include "llvm/Linker/Linker.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -30,7 +31,9 @@ Error tegula::codegen::linkLibrary(Module &module,
                                    std::unique_ptr<Module> library) {
   std::string path = library->getModuleIdentifier();
   library->setTargetTriple(module.getTargetTriple());
-  library->setDataLayout(module.getDataLayout());
+  // These name the versions of formats, which are the kernel's to choose.
+  if (NamedMDNode *flags = library->getModuleFlagsMetadata())
+    flags->eraseFromParent();
   auto internalize = [](Module &linked, const StringSet<> &names) {
     internalizeModule(linked, [&](const GlobalValue &value) {
       return !names.contains(value.getName());
@@ -40,18 +43,6 @@ Error tegula::codegen::linkLibrary(Module &module,
                           internalize))
     return createStringError("the library " + path + " cannot be linked");
   return Error::success();
-}
-
-static Error linkFile(Module &module, const std::string &path) {
-  // Bitcode is read lazily: only the functions that are linked get parsed.
-  SMDiagnostic problem;
-  std::unique_ptr<Module> library =
-      getLazyIRFileModule(path, problem, module.getContext());
-  if (!library)
-    return createStringError(formatv(
-        "the library {0} cannot be read: {1}\nhelp: pass LLVM bitcode or text",
-        path, problem.getMessage()));
-  return tegula::codegen::linkLibrary(module, std::move(library));
 }
 
 static Error blame(const User &user, std::string message, std::string help) {
@@ -66,6 +57,35 @@ static Error blame(const User &user, std::string message, std::string help) {
         {std::string(file), at->getLine(), at->getColumn()});
   }
   return make_error<tegula::codegen::KernelError>(std::move(diagnostic));
+}
+
+/// `user` is a call that wants a definition, and gets the blame.
+static Error linkFile(Module &module, const std::string &path,
+                      const User &user) {
+  // Bitcode is read lazily: only the functions that are linked get parsed.
+  SMDiagnostic problem;
+  std::unique_ptr<Module> library =
+      getLazyIRFileModule(path, problem, module.getContext());
+  if (!library)
+    return blame(user,
+                 formatv("the library {0} cannot be read: {1}", path,
+                         problem.getMessage()),
+                 "pass LLVM bitcode or text");
+  // Whatever processor it was built for, it is now compiled for this chip.
+  for (Function &function : *library)
+    if (function.hasFnAttribute("target-cpu"))
+      for (StringRef name : {"target-cpu", "target-features", "tune-cpu"})
+        function.removeFnAttr(name);
+  if (Error error = tegula::codegen::linkLibrary(module, std::move(library)))
+    return error;
+  for (const Function &function : module)
+    if (function.hasLocalLinkage() && verifyFunction(function))
+      return blame(
+          user,
+          formatv("the function '{0}' of {1} is not valid for this GPU",
+                  function.getName(), path),
+          "build the library with --target=" + module.getTargetTriple().str());
+  return Error::success();
 }
 
 static Error checkCalls(const Function &function) {
@@ -91,8 +111,8 @@ static Error checkCalls(const Function &function) {
 Error tegula::codegen::linkLibraries(Module &module,
                                      ArrayRef<std::string> paths) {
   for (const std::string &path : paths)
-    if (any_of(module, needsDefinition))
-      if (Error error = linkFile(module, path))
+    if (auto wanted = find_if(module, needsDefinition); wanted != module.end())
+      if (Error error = linkFile(module, path, *wanted->user_back()))
         return error;
   for (const Function &function : module)
     if (Error error = checkCalls(function))

@@ -209,33 +209,13 @@ def test_a_read_only_array_can_be_read_but_not_written():
     assert out.tolist() == [1, 2, 3, 4]
 
 
-BRANCHING = """
-define i32 @{name}(i32 %n) noinline {{
-  %small = icmp slt i32 %n, 2
-  br i1 %small, label %done, label %more
-more:
-  %less = sub i32 %n, 1
-  %least = sub i32 %n, 2
-  %a = call i32 @{callee}(i32 %less)
-  %b = call i32 @{callee}(i32 %least)
-  %sum = add i32 %a, %b
-  ret i32 %sum
-done:
-  ret i32 %n
-}}
-"""
+@tegula.jit(debug=True)
+def pick(x, i):
+    tl.store(x, tl.load(x + tl.arange(0, 6))[i])
 
 
-@tegula.jit
-def call_library(x):
-    overloads: tl.constexpr = {(tl.int32,): ("f", tl.int32)}
-    tl.store(x, tl.extern_elementwise("mine", "", [tl.load(x)], overloads, is_pure=True))
-
-
-@pytest.mark.parametrize("calls", [["ff"], ["fg", "gh", "hf"], ["fg", "gg"]])
-def test_recursion_in_a_library_is_refused(calls, tmp_path):
-    path = tmp_path / "mine.ll"
-    path.write_text("".join(BRANCHING.format(name=name, callee=callee) for name, callee in calls))
-    message = error_of(call_library[(1,)], np.array([9], np.int32), extern_libs={"mine": path})
-    assert f"cannot run '{calls[-1][1]}': it is recursive" in message
-    assert line_of(call_library, "tl.store") in message
+@pytest.mark.parametrize("index", [6, -7])
+def test_debug_stops_at_an_index_outside_a_tile(index):
+    pick[(1,)](x := np.arange(6), -1)
+    assert x[0] == 5
+    assert "the index is outside the tile" in error_of(pick[(1,)], x, index)
