@@ -27,8 +27,7 @@ def sample(name, code, random):
     if code in "fd":
         values = random.standard_normal(128) * np.repeat([0.3, 1, 5, 1e4], 32)
         values[:4] = name == "jn", 0.5, 2.5, 1e22  # At zero, libdevice's jn gives a NaN.
-        # In ROCm 5.2, this one gives a NaN in double precision below -8.
-        return (abs(values) if name == "cyl_bessel_i1" else values).astype(DTYPES[code])
+        return values.astype(DTYPES[code])
     limit = 6 if name in ("ldexp", "scalbn", "pow", "jn", "yn") else 1 << 64
     return random.integers(0, limit, 128, dtype=np.uint64).astype(DTYPES[code])
 

@@ -15,9 +15,10 @@ INSTRUCTION = re.compile(
 )
 ASSEMBLY = re.compile(r'(asm [a-z ]*")([^"]*)')
 
-# What threads do to shared memory themselves, and what the asynchronous units do.
+# What threads do to shared memory themselves, and what the asynchronous units do. No barrier orders
+# a `cp.async` until it has been waited for.
 ORDINARY_ACCESS = re.compile(
-    r"(ld|st)\.shared|(ld|st)matrix|cp\.async\.c[ag]|(load|store) .*ptr addrspace\(3\)"
+    r"(ld|st)\.shared|(ld|st)matrix|cp\.async\.wait|(load|store) .*ptr addrspace\(3\)"
 )
 ASYNCHRONOUS_READ = re.compile(r"wgmma\.mma_async|cp\.async\.bulk\.tensor")
 LANES_MEET = re.compile(r"bar\.(warp\.)?sync|barrier\.cta\.sync|amdgcn\.(s|wave)\.barrier")

@@ -87,7 +87,7 @@ def attention(persists=False):
 
 
 def reduction():
-    x = _random(3, 1024).astype(np.float32)
+    x = _random(11, 1024).astype(np.float32)  # Enough to repeat an unrolled loop and its rest.
     out = np.empty_like(x)
     kernel = _normalize[(1,)](x, out, len(x), BLOCK=1024)
     sums = np.exp(x.astype(float)).cumsum(axis=1)

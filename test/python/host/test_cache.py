@@ -70,7 +70,9 @@ def test_the_key_covers_what_shapes_the_code(compiles, monkeypatch):
     assert run(kernel) == 13
     run(num_warps=1)
     run(enable_fp_fusion=False)
-    monkeypatch.setenv("TEGULA_TARGET", "sm_89")
+    monkeypatch.setenv(
+        "TEGULA_TARGET", "sm_80" if os.getenv("TEGULA_TARGET") == "sm_89" else "sm_89"
+    )
     run()
     monkeypatch.setattr(_native, "BUILD_ID", b"another")
     run()

@@ -3,6 +3,7 @@
 The inputs are small whole numbers, so every result is exact.
 """
 
+import os
 import re
 
 import pytest
@@ -91,6 +92,8 @@ def test_each_order_in_memory(left_is_transposed, right_is_transposed, dtype, ex
 )
 @pytest.mark.parametrize("stages", [1, 2])
 def test_each_tiling(tile, warps, stages, expect):
+    if os.getenv("TEGULA_TARGET", "").startswith("gfx9"):
+        warps = min(warps, 16)  # The same 1,024 threads.
     a, b = matrix(tile[0] + 3, 72), matrix(72, tile[1] + 8, seed=1)
     c, kernel = multiply(a, b, tile=tile, num_warps=warps, num_stages=stages)
     assert_same(c, product(a, b))
