@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import Any
 
 from tegula.errors import CompilationError
 from tegula.language._arithmetic import where
-from tegula.language._builder import builtin
+from tegula.language._builder import builder, builtin
 from tegula.language._casts import to
 from tegula.language._creation import arange
+from tegula.language._debug import device_assert
 from tegula.language._padding import cropped, padded
 from tegula.language._shapes import (
     around_axis,
@@ -30,6 +32,9 @@ from tegula.language._tensor import (
     tensor,
 )
 from tegula.language._types import block_type, int32, pad_extent
+
+# Up to so many aligned pieces are split off and joined again, which needs no shared memory.
+_MAX_PIECES = 8
 
 
 def _agree_off_axis(a: tensor, b: tensor, axis: int) -> bool:
@@ -68,11 +73,27 @@ def _fix_bit(x: tensor, axis: int, bit: int, value: int) -> tensor:
     return with_shape(split(pairs)[value], around_axis(x.shape, axis, x.shape[axis] // 2))
 
 
+def _cut(x: tensor, axis: int, starts: range) -> list[tensor]:
+    """Aligned pieces as long as the step of `starts`. The last may reach into the padding."""
+    return [take(x, axis, range(start, start + starts.step)) for start in starts]
+
+
+def _chain(pieces: list[tensor], axis: int, extent: int) -> tensor:
+    while len(pieces) > 1:
+        pairs = zip(pieces[::2], pieces[1::2] + pieces[-1:], strict=False)
+        pieces = [cat(a, b, dim=axis) for a, b in pairs]
+    return take(pieces[0], axis, range(extent))
+
+
 def take(x: tensor, axis: int, indices: range) -> tensor:
     """The elements at `indices` along an axis."""
     shape = block_type(x.dtype, around_axis(x.shape, axis, len(indices))).shape
     step = indices.step if len(indices) > 1 else 1
     varying = (pad_extent(len(indices)) - 1) * step
+    if step == 1 and indices.start & varying:
+        starts = range(indices.start, indices.stop, indices.start & -indices.start)
+        if len(starts) <= _MAX_PIECES:
+            return _chain(_cut(x, axis, starts), axis, len(indices))
     if step < 0 or step & (step - 1) or indices.start & varying:
         return _gather_along(x, axis, arange(0, len(indices)) * step + indices.start)
     # The indices differ in a run of bits and agree in the rest, so nothing has to be looked up.
@@ -88,13 +109,20 @@ def cat(input: Any, other: Any, can_reorder: bool = False, dim: int = 0) -> tens
     """Return `input` followed by `other` along `dim`. Their order is always kept."""
     a, b = as_tensor(input), as_tensor(other)
     axis = as_axis(dim, len(a.shape))
+    if can_reorder and can_reorder is not True and len(a.shape) > 1 and axis == 0:
+        frame = builder().frames[-1]
+        advice = f"tl.cat joins along axis 0 here; for another axis, write dim={can_reorder}"
+        warnings.warn_explicit(advice, UserWarning, *frame.locate(frame.node)[:2])
     if not _agree_off_axis(a, b, axis):
         raise CompilationError(
             f"tl.cat needs the same extents apart from axis {axis}, "
             f"got {list(a.shape)} and {list(b.shape)}"
         )
     first, second = a.shape[axis], b.shape[axis]
-    half = pad_extent(max(first, second))
+    half, piece = pad_extent(max(first, second)), min(first & -first, pad_extent(second))
+    if piece < half and first + second <= _MAX_PIECES * piece:
+        pieces = _cut(a, axis, range(0, first, piece)) + _cut(b, axis, range(0, second, piece))
+        return _chain(pieces, axis, first + second)
 
     def widen(x: tensor) -> tensor:
         if pad_extent(x.shape[axis]) == half:
@@ -119,7 +147,9 @@ def _take_slice(x: tensor, axis: int, part: slice) -> tensor:
 
 def _take_one(x: tensor, axis: int, index: Any) -> tensor:
     if isinstance(index, tensor) and not index.shape and index._literal is None:
-        return _gather_along(x, axis, where(index < 0, index + x.shape[axis], index))
+        index = where(index < 0, index + x.shape[axis], index)
+        device_assert((index >= 0) & (index < x.shape[axis]), "the index is outside the tile")
+        return _gather_along(x, axis, index)
     if isinstance(index, tensor) and index.shape:
         raise CompilationError(f"an index is a scalar, got {describe(index)}", help="use tl.gather")
     index, extent = as_int(index, "an index"), x.shape[axis]

@@ -7,7 +7,7 @@ import torch
 
 import tegula
 import tegula.language as tl
-from tiles import assert_same, compute, integers, launch
+from tiles import assert_same, compute, integers, launch, row_major, trace
 
 
 def counting(*shape, dtype=torch.int32):
@@ -105,6 +105,9 @@ def test_join_split_and_interleave(shape):
         ((4, 8), (4, 8), 1),
         ((64,), (32,), 0),
         ((2, 3), (2, 9), -1),
+        ((4, 96), (4, 96), 1),
+        ((48, 2), (5, 2), 0),
+        ((6,), (7,), 0),
     ],
 )
 def test_cat_keeps_order(first, second, dim):
@@ -122,6 +125,29 @@ def test_slices_with_constant_bounds(shape):
     x = counting(*shape)
     expected = [x.numpy()[key].copy() for key in keys]
     assert_same(compute(lambda x: tuple(x[key] for key in keys), x), expected)
+
+
+def test_every_run_of_a_short_tile():
+    x, keys = counting(13), [slice(a, b) for a in range(13) for b in range(a + 1, 14)]
+    assert_same(compute(lambda x: tuple(x[key] for key in keys), x), [x[key] for key in keys])
+
+
+@tegula.jit
+def swap_halves(x):
+    at = row_major(x, (128, 192))
+    tile = tl.load(at)
+    tl.store(at, tl.cat(tile[:, 96:], tile[:, :96], dim=1))
+
+
+def test_aligned_pieces_need_no_gather():
+    x = counting(128, 192)
+    assert_same(launch(swap_halves, (1,), x)[0], x.roll(96, 1))
+    assert "gather" not in swap_halves.warmup(x, grid=(1,)).asm["tile"]
+
+
+def test_an_axis_in_the_place_of_can_reorder_is_warned_of():
+    with pytest.warns(UserWarning, match="write dim=1"):
+        assert trace(lambda x: tl.cat(x, x, 1), counting(2, 4)).shape == (4, 4)
 
 
 @pytest.mark.parametrize("index", [0, 5, -2])
