@@ -3,6 +3,7 @@
 #include "Limits.h"
 
 #include "tegula/Analysis/Remarks.h"
+#include "tegula/Analysis/Scratch.h"
 #include "tegula/Lowering/Lowering.h"
 #include "tegula/Transforms/Passes.h"
 
@@ -52,6 +53,17 @@ static func::FuncOp findKernel(ModuleOp module) {
   return *kernels.begin();
 }
 
+/// The op that takes most shared memory.
+static Operation *findLargestUser(func::FuncOp kernel, const Chip &chip) {
+  std::pair<uint64_t, Operation *> most(0, kernel);
+  kernel.walk([&](Operation *op) {
+    uint64_t bytes = block::getOwnedBytes(op) + getScratch(op, chip).bytes;
+    if (bytes > most.first)
+      most = {bytes, op};
+  });
+  return most.second;
+}
+
 /// The most stages of any channel, and where that is.
 static std::pair<unsigned, Operation *> countStages(func::FuncOp kernel) {
   std::pair<unsigned, Operation *> most(1, kernel);
@@ -95,9 +107,9 @@ static OwningOpRef<ModuleOp> fitToChip(ModuleOp source,
       return module;
     }
     if (stages == 1) {
-      kernel.emitError() << "the kernel needs " << needed
-                         << " bytes of shared memory, and " << options.target
-                         << " has " << limit;
+      emitError(findLargestUser(kernel, settings.getChip())->getLoc())
+          << "the kernel needs " << needed << " bytes of shared memory, and "
+          << options.target << " has " << limit;
       tegula::Diagnostic &error = result.diagnostics.back();
       error.kind = Kind::OutOfResources;
       error.help = "use smaller tiles";

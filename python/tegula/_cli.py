@@ -70,6 +70,12 @@ def _find_kernel(source: str) -> Any:
     kernels = {key: kernel for key, value in vars(module).items() if (kernel := unwrap(value))}
     if name not in kernels:
         raise ValueError(f"{file} has no kernel `{name}`; it has {', '.join(kernels) or 'none'}")
+    if kernels[name] is not vars(module)[name]:
+        print(
+            f"note: the decorators of `{name}` do not apply ahead of time; the signature, "
+            "--num-warps and --num-stages choose its configuration",
+            file=sys.stderr,
+        )
     return kernels[name]
 
 

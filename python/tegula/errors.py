@@ -110,14 +110,21 @@ class PTXASError(TegulaError):
 class OutOfResources(TegulaError):
     """A kernel needs more of the resource `name` than the chip has."""
 
-    def __init__(self, required: int, limit: int, name: str) -> None:
+    def __init__(
+        self, required: int, limit: int, name: str, stack: Sequence[Sequence[Any]] = ()
+    ) -> None:
         super().__init__(required, limit, name)
+        self.stack = stack
         self.required = required
         self.limit = limit
         self.name = name
 
     def __str__(self) -> str:
-        return (
-            f"out of resource: {self.name}: the kernel needs {self.required}, and the limit is "
-            f"{self.limit}\nhelp: use smaller tiles, or fewer warps"
+        problem = f"the kernel needs {self.required}, and the limit is {self.limit}"
+        lines = [f"out of resource: {self.name}: {problem}"]
+        if not self.stack:
+            return f"{lines[0]}\nhelp: use smaller tiles, or fewer warps"
+        lines.append(
+            render_diagnostic("this takes most", "use smaller tiles", self.stack, (), "note")
         )
+        return "\n".join(lines)

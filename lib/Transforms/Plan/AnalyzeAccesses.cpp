@@ -38,6 +38,13 @@ static unsigned findAxis(Value pointers, Patterns &patterns,
   return found;
 }
 
+constexpr StringRef kAddressHelp =
+    "let one axis of the tile run along memory; if only you know that it does, "
+    "say so with tl.max_contiguous and tl.multiple_of";
+constexpr StringRef kMaskHelp =
+    "mask it by `index < bound`, and let that bound and the tile's extent be "
+    "multiples of 16";
+
 static unsigned findWidth(Operation *access, unsigned axis, Patterns &patterns,
                           Settings &settings) {
   Value pointers = access->getOperand(0);
@@ -52,7 +59,8 @@ static unsigned findWidth(Operation *access, unsigned axis, Patterns &patterns,
       continue;
     Index run = axes.at(axis, width - 1);
     Proof proof = patterns.countsUp(pointers, run, Patterns::Start::Aligned);
-    if (mask && proof.isPossible())
+    bool isConsecutive = proof.isPossible();
+    if (mask && isConsecutive)
       proof &= patterns.isConstant(mask, run);
     if (settings.rely(proof))
       return width;
@@ -60,11 +68,10 @@ static unsigned findWidth(Operation *access, unsigned axis, Patterns &patterns,
       remarkOnMiss(access, settings, proof,
                    "this access moves fewer than " + Twine(width * bytes) +
                        " bytes at a time",
-                   "its addresses are not known to be consecutive and aligned "
-                   "under one mask",
-                   "let one axis of the tile run along memory, and mask it by "
-                   "`index < bound`; if only you know that it does, say so "
-                   "with tl.max_contiguous and tl.multiple_of");
+                   isConsecutive ? "its mask may change between neighbours"
+                                 : "its addresses are not known to be "
+                                   "consecutive and aligned",
+                   isConsecutive ? kMaskHelp : kAddressHelp);
     hasMissed |= proof.isPossible();
   }
   return 1;

@@ -64,10 +64,10 @@ bool Widener::carriesOverflow(Operation *op) {
   if (isa_and_nonnull<arith::DivSIOp, arith::RemSIOp>(op))
     return ranges.getIdeal(op->getOperand(0)).given.isPossible();
   return isa_and_nonnull<arith::AddIOp, arith::SubIOp, arith::MulIOp,
-                         arith::MinSIOp, arith::MaxSIOp, arith::SelectOp,
-                         tile::SplatOp, tile::BroadcastOp, tile::ReshapeOp,
-                         tile::TransposeOp, tile::HintOp, tile::JoinOp,
-                         tile::SplitOp, tile::GatherOp>(op);
+                         arith::MinSIOp, arith::MaxSIOp, math::AbsIOp,
+                         arith::SelectOp, tile::SplatOp, tile::BroadcastOp,
+                         tile::ReshapeOp, tile::TransposeOp, tile::HintOp,
+                         tile::JoinOp, tile::SplitOp, tile::GatherOp>(op);
 }
 
 /// All but a gather's indices, which never leave the tile.

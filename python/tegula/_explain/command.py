@@ -79,7 +79,7 @@ def run(options: argparse.Namespace) -> int:
             raise ValueError(f"{options.script} compiled no `{name}`, only {', '.join(names)}")
 
     explanation = Explanation(x for x in used.values() if x.name in (options.kernel or names))
-    forms = {"json": explanation.to_json, "html": explanation.to_html}
+    forms = {"json": explanation.to_json, "html": explanation.to_html, "htm": explanation.to_html}
     form = options.format or (output.suffix[1:].lower() if output else "text")
     text = forms.get(form, explanation.__str__)()
     if output:

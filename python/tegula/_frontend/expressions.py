@@ -166,6 +166,10 @@ class ExpressionEvaluator:
             whole = at_run_time(whole)
         elif isinstance(whole, tuple) and isinstance(key, tensor):
             key = as_int(key, "a tuple's index")
+        elif (
+            isinstance(whole, tensor) and isinstance(node.slice, ast.List) and int in map(type, key)
+        ):
+            raise CompilationError("a list cannot index a tile", help="use a slice, or tl.gather")
         elif hasattr(whole, "arg_names"):
             raise CompilationError(
                 f"a kernel cannot launch `{ast.unparse(node.value)}` as the host does",

@@ -100,6 +100,8 @@ class _KernelEmitter:
         self._dependencies.add_variable(vars(_rules.table), "edition")
         self._name = _symbol(kernel.__name__)
         module = self._emit_module(kernel, arguments, self._name, is_child=False)
+        for rule in self.builder.asked_rules.values():
+            self._dependencies.add_call(rule)
         lines = [f"{alias} = loc({text})" for text, alias in self.builder.locations.items()]
         text, used = "\n".join([*lines, module, ""]), self._dependencies.collect()
         constants = _spell_constants(kernel, arguments)

@@ -52,9 +52,13 @@ def compile(
     if isinstance(targets, str) or not targets:
         raise ValueError(f"targets is a list of one or more chips, got {targets!r}")
     targets = list(dict.fromkeys(map(_compiler.check_target, targets)))
-    for stages in map(get_stages, targets):
-        if emit not in (None, *stages):
-            raise ValueError(f"there is no stage {emit!r}; choose from {', '.join(stages)}")
+    for target in targets:
+        if emit not in (None, *(stages := get_stages(target))):
+            raise ValueError(f"{target} has no stage {emit!r}; choose from {', '.join(stages)}")
+    if not isinstance(signature, str) or not isinstance(grid, str):
+        raise TypeError(
+            "the signature and the grid are text, such as '*fp32, i32, 1024' and 'cdiv(n, BLOCK)'"
+        )
     if unknown := options.keys() - _OPTIONS:
         raise TypeError(f"there is no option {', '.join(sorted(unknown))} ahead of time")
     arguments = _interface.parse_signature(signature, source.parameters, source.signature_help)

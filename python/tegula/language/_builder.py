@@ -65,6 +65,7 @@ class Builder:
         self.locations: dict[str, str] = {}
         self.extern_libs: dict[str, str] = {}
         self.active_rules: set[int] = set()
+        self.asked_rules: dict[int, Callable[..., Any]] = {}
         self.on_leaving_region: list[Callable[[], None]] = []
         self._constants: dict[str, str] = {}
         self._names = 0
@@ -75,7 +76,7 @@ class Builder:
         """The builder of a kernel that is launched from here, and goes into the same text."""
         child = Builder(self.options._replace(num_warps=num_warps), *callbacks)
         child.frames, child.locations = self.frames, self.locations
-        child.extern_libs = self.extern_libs
+        child.extern_libs, child.asked_rules = self.extern_libs, self.asked_rules
         return child
 
     def step(self) -> None:

@@ -72,6 +72,11 @@ def extern_elementwise(
 
     `arg_type_symbol_dict` maps the arguments' types to a symbol and the type of its result.
     """
+    if not all(isinstance(x, tuple) for item in arg_type_symbol_dict.items() for x in item):
+        raise CompilationError(
+            "each overload maps a tuple of types to a symbol and a type",
+            help='write it as {(tl.float32,): ("name", tl.float32)}',
+        )
     name = " or ".join(symbol for symbol, _ in arg_type_symbol_dict.values())
     symbol, operands, result = resolve(name, args, arg_type_symbol_dict)
     if symbol.startswith(_MATH_LIBRARY_PREFIX):

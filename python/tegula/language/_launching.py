@@ -6,7 +6,7 @@ from typing import Any
 
 from tegula.errors import CompilationError
 from tegula.language._builder import builder, builtin, quote
-from tegula.language._casts import to
+from tegula.language._casts import number_as, to
 from tegula.language._constexpr import constexpr, like, unwrap
 from tegula.language._tensor import as_int, as_tensor, describe, tensor, tensors_in
 from tegula.language._types import int32
@@ -44,7 +44,8 @@ def _declare(parameter: Any, value: Any, passed: list[tensor]) -> Any:
             f"the child's argument `{parameter.name}` must be {needed}, got {describe(value)}",
             help="a child takes what a launch from the host takes; pass tiles through memory",
         )
-    passed.append(to(value, parameter.annotation_type) if parameter.annotation_type else scalar)
+    forced = parameter.annotation_type
+    passed.append(number_as(value, forced) if forced else scalar)
     return passed[-1].dtype
 
 

@@ -56,6 +56,13 @@ def add(op: str, target: str, rule: Rule, level: int = 0) -> Registration:
     return entry
 
 
+def _blame_rule(op: str, error: Exception) -> CompilationError:
+    blame = CompilationError(f"a rule for {op} raised {type(error).__name__}: {error}")
+    if error.__traceback__ and (rule := error.__traceback__.tb_next):
+        blame.notes.append(f"the rule was at {rule.tb_frame.f_code.co_filename}:{rule.tb_lineno}")
+    return blame
+
+
 def apply(op: str, args: Sequence[tensor]) -> tensor:
     """Ask the rules in turn. One that uses its own op gets the result of those after it."""
     target, active = builder().options.target, builder().active_rules
@@ -64,8 +71,13 @@ def apply(op: str, args: Sequence[tensor]) -> tensor:
         if entry.target not in targets or entry.number in active:
             continue
         active.add(entry.number)
+        builder().asked_rules[entry.number] = entry.rule
         try:
             result = entry.rule(Call(op, tuple(args), target))
+        except (CompilationError, RecursionError):
+            raise
+        except Exception as error:
+            raise _blame_rule(op, error) from None
         finally:
             active.remove(entry.number)
         if isinstance(result, tensor):

@@ -111,6 +111,8 @@ def describe(value: Any) -> str:
     """Name a value in a diagnostic."""
     if isinstance(value, tensor):
         return f"a run-time {value.type}"
+    if hasattr(value, "_is_builtin"):
+        return "a function"
     return f"a {type(value).__name__}" if isinstance(value, Composite) else repr(value)
 
 

@@ -125,6 +125,11 @@ class View(Composite):
         self.lengths = _numbers(lengths)
         steps = _packed_strides(self.lengths) if strides is None else _numbers(strides)
         _require(len(steps) == self.rank, f"{self.rank} lengths need as many strides, got {steps}")
+        for number in filter(_known, (*self.lengths, *steps, offset)):
+            if not hasattr(number, "__index__"):
+                raise TypeError(
+                    f"a view's lengths, strides and offset are integers, got {number!r}"
+                )
         for length in filter(_known, self.lengths):
             _require(length >= 0, f"a length cannot be negative, got {length}")
         # The offset, or with `_unfolded` the index into that.
@@ -147,6 +152,8 @@ class View(Composite):
         """The view that a torch tensor or a NumPy array has of its own elements."""
         if hasattr(array, "stride"):
             return View(tuple(array.shape), tuple(array.stride()))
+        if not hasattr(array, "strides"):
+            raise TypeError(f"View.of takes a tensor or an array, got a {type(array).__name__}")
         _require(
             not any(stride % array.itemsize for stride in array.strides),
             f"strides of {array.strides} bytes are no whole elements of {array.itemsize}",
@@ -277,8 +284,9 @@ class View(Composite):
 
     @builtin
     def slice(self: _V, axis: int, start: Any, stop: Any, step: Any = 1) -> _V:
-        """Keep every `step`-th index from `start` up to, not including, `stop`."""
+        """Keep every `step`-th index from `start` up to, not including, `stop`, or None for the end."""
         axis = as_axis(axis, self.rank)
+        stop = self.lengths[axis] if stop is None else stop
         _require(step > 0, f"a slice's step is positive, got {step}")
         is_inside = (start >= 0) & (start <= stop) & (stop <= self.lengths[axis])
         _require(is_inside, f"{start} to {stop} is not within a length of {self.lengths[axis]}")

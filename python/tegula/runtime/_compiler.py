@@ -38,7 +38,7 @@ class Options(NamedTuple):
             if name in _RANGES:
                 options[name] = _check_range(name, value)
             elif name == "extern_libs":
-                options[name] = tuple((key, os.fspath(path)) for key, path in dict(value).items())
+                options[name] = _check_libraries(value)
             else:
                 options[name] = bool(value)
         return cls(**options)
@@ -58,6 +58,13 @@ _RANGES = {
     "num_ctas": ((1, 2, 4, 8, 16), "a power of two from 1 to 16"),
     "maxnreg": (range(257), "at most 256"),
 }
+
+
+def _check_libraries(value: Any) -> tuple[tuple[str, str], ...]:
+    try:
+        return tuple((name, os.fspath(path)) for name, path in dict(value).items())
+    except (TypeError, ValueError):
+        raise TypeError(f"extern_libs is a dict of names and paths, got {value!r}") from None
 
 
 def _check_range(name: str, value: Any) -> int:
@@ -247,7 +254,8 @@ def _raise_errors(request: Request, diagnostics: list[dict[str, Any]]) -> None:
     for diagnostic in diagnostics:
         message, help, stack = diagnostic["message"], diagnostic["help"], diagnostic["stack"]
         if diagnostic["kind"] == "resources":
-            raise OutOfResources(*(diagnostic[key] for key in ("required", "limit", "resource")))
+            sizes = diagnostic["required"], diagnostic["limit"]
+            raise OutOfResources(*sizes, diagnostic["resource"], stack)
         if diagnostic["kind"] == "internal":
             raise CompilationError(
                 f"Tegula failed on `{request.name}`, through no fault of the kernel: {message}",

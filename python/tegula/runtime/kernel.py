@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any, Generic, TypeVar, overload
 
 from tegula._frontend import KernelFunction
+from tegula.language._builder import active_builder
 from tegula.runtime import _arguments, _cache, _compiler, _signature
 from tegula.runtime._launcher import OPTIONS, Family, Launcher, Slot
 from tegula.runtime._sites import Site
@@ -109,6 +110,8 @@ class JITFunction(KernelFunction, KernelInterface[_T]):
         return _cache.digest(*(function.src for function in found))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if builder := active_builder.get():  # From plain Python, such as a lowering rule.
+            return builder.call(self, args, kwargs)
         raise RuntimeError(
             f"`{self.__name__}` is a jit function, which only a kernel can call\n"
             f"help: launch it as {self.__name__}[grid](...)"

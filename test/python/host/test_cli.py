@@ -165,6 +165,7 @@ def test_a_file_that_python_cannot_run_is_blamed(tegula, tmp_path, line, message
     ("arguments", "message"),
     [
         ([*ADD, "-t", "sm_80", "-t", "sm_1"], "no target 'sm_1'"),
+        ([*ADD, "-t", "sm_80", "-t", "gfx942", "--emit", "ptx"], "gfx942 has no stage 'ptx'"),
         ([*ADD, "-s", "*fp32,i32"], "has 2 entries, but the kernel has 5"),
         ([*ADD, "-s", "*fp32,*fp33,*fp32,i32,8"], "`y` cannot be '*fp33'"),
         ([*ADD, "-s", "*fp32,*fp32,*fp32,i32:7,8"], "`n` cannot be 'i32:7'"),

@@ -84,6 +84,19 @@ def test_a_rule_may_decline_or_build_on_the_next(at_one, register):
     assert at_one(dtype=torch.float64) == 1
 
 
+@tegula.jit
+def halve(x):
+    return x / 2
+
+
+def test_a_rule_may_call_jit_functions_and_read_variables(at_one, register):
+    factor = 6
+    register("exp", rule=lambda call: halve(call.args[0]) * factor)
+    assert at_one() == 3
+    factor = 8
+    assert at_one() == 4
+
+
 def test_the_common_rules(at_one, register, tmp_path):
     path = tmp_path / "mine.ll"
     path.write_text(LIBRARY)
@@ -106,6 +119,9 @@ def test_mistakes(at_one, register):
     register("exp", rule=lambda call: "fast")
     with pytest.raises(tegula.CompilationError, match="a rule for exp returned"):
         at_one()
+    register("sin", rule=lambda call: call.args[1])
+    with pytest.raises(tegula.CompilationError, match=r"(?s)IndexError.*was at .*_rules.py:\d+"):
+        at_one(tl.sin)
     register("log", rule=lambda call: tl.sum(call.args[0]))
     with pytest.raises(
         tegula.CompilationError, match=r"a rule for log must return fp32\[4\], got fp32"

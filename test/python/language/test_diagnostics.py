@@ -66,6 +66,9 @@ MISTAKES = {
     "tl.load(p, maks=i < n)": "unexpected keyword argument 'maks'",
     "sometimes[(1,)](n)": "write `tl.launch(kernel, grid, *args)`",
     "v = tl.make_view(p, (n,))\nfor k in range(n): v = v.slice(0, k, n)": "derive it anew",
+    "m[[0, 1]]": "a list cannot index a tile",
+    "tl.make_view(p, (2.5,))": "are integers, got 2.5",
+    "tl.extern_elementwise('', '', [x], {x.dtype: ('f', x.dtype)}, True)": "a tuple of types",
     "1 // 0": "ZeroDivisionError",
     "import os": "cannot use Python's `Import` syntax",
     "raise ValueError('no such mode')": "no such mode",
@@ -242,3 +245,15 @@ def test_a_function_without_source():
 def test_the_language_outside_a_kernel():
     with pytest.raises(tegula.CompilationError, match="only inside a kernel"):
         tl.arange(0, 4)
+
+
+@tegula.jit
+def shuffle(x):
+    i = tl.arange(0, 2**16)
+    tile = tl.load(x + i)
+    tl.store(x + i, tl.gather(tile, tl.load(x + i).to(tl.int32), 0))
+
+
+def test_too_little_shared_memory_names_the_sizes_and_the_line():
+    with pytest.raises(tegula.OutOfResources, match=r"(?s)needs \d+.*limit is \d+.*tl\.gather"):
+        shuffle.warmup(tl.float64, grid=(1,))

@@ -59,7 +59,7 @@ def mark_rows_after_a_branch(x, n, stride):
     else:
         tl.debug_barrier()
         start = row // 2 * stride * 2
-    i = start + tl.arange(0, 64)
+    i = tl.abs(start) + tl.arange(0, 64)
     tl.store(x + i, row + 1, mask=i < n)
 
 

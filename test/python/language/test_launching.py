@@ -194,3 +194,17 @@ def test_amd_refuses(monkeypatch):
     monkeypatch.setenv("TEGULA_TARGET", "gfx942")
     with pytest.raises(tegula.CompilationError, match="AMD's GPUs start grids only for the host"):
         double_in[(1,)](torch.zeros(64), 1, 64)
+
+
+@tegula.jit
+def put_double(x, value: tl.float64):
+    tl.store(x, value)
+
+
+@tegula.jit
+def pass_a_tenth(x):
+    tl.launch(put_double, (1,), x, 0.1)
+
+
+def test_a_literal_reaches_an_annotated_parameter_whole():
+    assert launch(pass_a_tenth, (1,), torch.zeros(1, dtype=torch.float64))[0].item() == 0.1

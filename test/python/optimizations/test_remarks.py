@@ -48,3 +48,21 @@ def test_a_fast_kernel_has_none(monkeypatch):
     monkeypatch.setenv("TEGULA_TARGET", "sm_90a")
     x, y = torch.zeros(256, 64), torch.zeros(256, 64)
     assert not squares.warmup(x, y, 64, 4, "tf32", grid=(1,)).remarks
+
+
+@tegula.jit
+def clear(x, SIZE: tl.constexpr):
+    tl.store(x + tl.arange(0, SIZE), 0)
+
+
+@tegula.jit
+def clear_in_a_child(x, SIZE: tl.constexpr):
+    tl.launch(clear, (1,), x, SIZE)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "size", "advice"),
+    [(clear, 1025, "the tile's extent"), (clear_in_a_child, 1024, "state it with tl.multiple_of")],
+)
+def test_the_advice_fits_the_cause(kernel, size, advice, nvidia):
+    assert advice in str(kernel.warmup(torch.zeros(2048), size, grid=(1,)).remarks[0])

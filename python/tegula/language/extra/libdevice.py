@@ -9,6 +9,7 @@ from tegula.language import _external, _rules
 from tegula.language import _types as _t
 from tegula.language._builder import builtin as _builtin
 from tegula.language._casts import to as _to
+from tegula.language.math import abs as _abs
 from tegula.language.target_info import is_cuda as _is_cuda
 
 _CODES = {
@@ -114,6 +115,9 @@ def _define(name: str, overloads: _external.Overloads) -> Callable[..., Any]:
             from tegula.language.extra import _emulated
 
             return _emulated.compute(name, operands, result)
+        if name == "cyl_bessel_i1" and not _is_cuda():  # Some ocmls fail below -8; it is odd.
+            size = _external.call(symbol, [_abs(operands[0])], result)
+            return globals()["copysign"](size, operands[0])
         return _external.call(symbol, operands, result)
 
     def function(*args: Any) -> Any:
