@@ -46,22 +46,29 @@ private:
   bool carriesOverflow(Operation *op);
   SetVector<Value> collectTerms(Value offset);
   Proof fits(Value offset, ArrayRef<Value> terms);
+  void spread(bool entersProducts);
+  Value truncate(Value value);
   Value widen(Value value);
   void widen(const Junction &junction, Type type);
 
   Settings &settings;
   Ranges ranges;
-  SetVector<Value> suspects;
+  SetVector<Value> suspects, quotients;
+  SetVector<Operation *> readers;
   DenseSet<std::pair<Value, Value>> checkedCounters;
   DenseMap<Value, Value> wide;
   DenseMap<Value, uint64_t> weights;
 };
 } // namespace
 
+static bool isQuotient(Operation *op) {
+  return isa_and_nonnull<arith::DivSIOp, arith::RemSIOp>(op);
+}
+
 /// Whether wider operands would give `op` a truer result.
 bool Widener::carriesOverflow(Operation *op) {
   // The remainder of wrapped data is a hash, whose value must stay.
-  if (isa_and_nonnull<arith::DivSIOp, arith::RemSIOp>(op))
+  if (isQuotient(op))
     return ranges.getIdeal(op->getOperand(0)).given.isPossible();
   return isa_and_nonnull<arith::AddIOp, arith::SubIOp, arith::MulIOp,
                          arith::MinSIOp, arith::MaxSIOp, math::AbsIOp,
@@ -203,17 +210,21 @@ uint64_t Widener::weigh(Value value) {
   return weights[value] = std::max<uint64_t>(weight, 1);
 }
 
+Value Widener::truncate(Value value) {
+  OpBuilder builder(value.getContext());
+  builder.setInsertionPointAfterValue(value);
+  Type type = tile::withElement(value.getType(), builder.getI32Type());
+  Value narrow = arith::TruncIOp::create(builder, value.getLoc(), type, value);
+  wide[narrow] = value;
+  return narrow;
+}
+
 /// In place: what still reads the variable in 32 bits gets a truncation.
 void Widener::widen(const Junction &junction, Type type) {
-  OpBuilder builder(type.getContext());
   for (Value value : junction.values) {
-    builder.setInsertionPointAfterValue(value);
-    Type narrowType = value.getType();
     value.setType(type);
-    auto narrow =
-        arith::TruncIOp::create(builder, value.getLoc(), narrowType, value);
-    value.replaceAllUsesExcept(narrow, narrow);
-    wide[narrow] = value;
+    Value narrow = truncate(value);
+    value.replaceAllUsesExcept(narrow, narrow.getDefiningOp());
   }
   for (OpOperand *source : junction.sources)
     source->set(widen(source->get()));
@@ -247,21 +258,29 @@ Value Widener::widen(Value value) {
   return wide[value];
 }
 
-bool Widener::rewrite() {
-  if (suspects.empty())
-    return false;
-  SetVector<Operation *> readers;
+/// Makes suspects of what is computed from them, and finds the ops that must
+/// see all their bits. A product may be a hash, whose value must stay, so the
+/// quotients and floats that are made of one are not among them.
+void Widener::spread(bool entersProducts) {
   for (size_t next = 0; next < suspects.size(); ++next)
     for (OpOperand &use : suspects[next].getUses()) {
       Operation *op = use.getOwner();
       if (std::optional<Junction> junction = findJunction(use))
         suspects.insert_range(junction->values);
-      else if (carriesOverflow(op) && &use < getCarried(op).end())
+      else if (carriesOverflow(op) && &use < getCarried(op).end() &&
+               (entersProducts || !isa<arith::MulIOp>(op)))
         suspects.insert_range(op->getResults());
-      else if (isa<tile::OffsetOp, arith::ExtSIOp>(op) ||
-               isSignedComparison(op))
+      if (isa<tile::OffsetOp, arith::ExtSIOp>(op) || isSignedComparison(op) ||
+          (!entersProducts && isa<arith::SIToFPOp>(op)))
         readers.insert(op);
+      else if (!entersProducts && isQuotient(op) && carriesOverflow(op))
+        quotients.insert(op->getResult(0));
     }
+}
+
+bool Widener::rewrite() {
+  spread(/*entersProducts=*/false);
+  spread(/*entersProducts=*/true);
   // Ranges must not outlive the ops that they describe, so none is erased here.
   for (Value counter : llvm::make_filter_range(suspects, isNarrowCounter))
     widen(counter); // The loop compares it with its end.
@@ -272,7 +291,11 @@ bool Widener::rewrite() {
       for (OpOperand &operand : op->getOpOperands())
         operand.set(widen(operand.get()));
   }
-  return true;
+  for (Value quotient : quotients)
+    widen(quotient);
+  for (Value quotient : quotients)
+    quotient.replaceAllUsesWith(truncate(wide[quotient]));
+  return !suspects.empty();
 }
 
 void tegula::widenOffsets(func::FuncOp kernel, Settings &settings) {

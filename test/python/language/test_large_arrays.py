@@ -192,3 +192,19 @@ def test_a_hash_of_data_still_wraps(large):
     keys, out = integers((32,), 0, 10**6), torch.zeros(32, dtype=torch.int32, device=DEVICE)
     look_up_hashes[(1,)](large, keys.to(DEVICE), out)
     assert_same(out, torch.fmod(keys * 1103515245, 97))
+
+
+@tegula.jit
+def describe_offsets(x, out, stride):
+    i = tl.program_id(0) * stride + tl.arange(0, 4)
+    tl.store(x + i, 1)
+    for row, value in enumerate((i % 251, (i + 9) // 1000, i, i * 1103515245 % 97)):
+        tl.store(out + (row * 17 + tl.program_id(0)) * 4 + tl.arange(0, 4), value)
+
+
+def test_values_that_are_made_of_offsets(large):
+    out = torch.zeros(4, 17, 4, dtype=torch.float64, device=DEVICE)
+    describe_offsets[(17,)](large, out, STRIDE)
+    i = torch.arange(17)[:, None] * STRIDE + torch.arange(4)
+    hashes = torch.fmod((i * 1103515245).int(), 97)
+    assert_same(out, torch.stack((i % 251, (i + 9) // 1000, i, hashes)).double())
