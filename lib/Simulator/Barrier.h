@@ -20,6 +20,9 @@ public:
     expected = count;
     live = &liveWarps;
     warp.launch.history.join(gathered, shown);
+    Snapshot &observed = warp.block.observed;
+    observed =
+        warp.launch.history.join(observed, warp.learntAtNextFence.acquired);
     ++arrivals;
     if (waits)
       visits[&warp] = nullptr;

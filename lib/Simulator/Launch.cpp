@@ -87,13 +87,17 @@ std::string Launch::describeActor(Epoch epoch, LaneMask lanes) const {
       epoch.actor % warpsPerBlock * program.lanes + countr_zero(lanes), text);
 }
 
-void Launch::reportDeadlock(const Cluster &cluster) const {
+void Launch::reportDeadlock(const Cluster &cluster, uint64_t unstarted) const {
   std::string message = plan.name + ": error: deadlock: no thread can go on";
   SmallDenseSet<SiteId> shown;
   for (const Block &block : cluster.blocks)
     for (const Warp &warp : block.warps)
       if (warp.alive && shown.insert(warp.site).second)
         message += "\n" + warp.describeWait();
+  if (unstarted)
+    message += formatv("\nnote: {0} more blocks cannot start until some "
+                       "of these end, as on a GPU",
+                       unstarted);
   throw Fault{message};
 }
 
@@ -160,6 +164,6 @@ void Launch::run() {
     quietPolls = isQuiet ? quietPolls + (polls != oldPolls) : 0;
     idleRounds = isQuiet && loopAdvances == oldAdvances ? idleRounds + 1 : 0;
     if (idleRounds > kMaxIdleRounds)
-      reportDeadlock(resident.front());
+      reportDeadlock(resident.front(), (clusters - started) * plan.clusterSize);
   }
 }

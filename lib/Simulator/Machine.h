@@ -119,6 +119,8 @@ public:
            epoch.time > lanesSyncedAt;
   }
   bool knows(Epoch epoch, LaneMask lanes);
+  /// Leaves out what only atomics have told it, which takes a search.
+  bool knowsFromItsCluster(Epoch epoch, LaneMask lanes) const;
   /// Adds to `into` what the active lanes know, which leaves out what the
   /// others have done since they last met.
   void show(Knowledge &into) const;
@@ -182,6 +184,8 @@ public:
   Shadow shadow;
   std::deque<Warp> warps;
   unsigned liveWarps = 0;
+  /// What its warps had read, but not acquired, when they came to a barrier.
+  Snapshot observed = 0;
 };
 
 class Cluster : public HasUnits {
@@ -281,7 +285,8 @@ public:
 private:
   /// Gives each warp a turn. Returns whether the cluster has ended.
   bool runRound(Cluster &cluster);
-  [[noreturn]] void reportDeadlock(const Cluster &cluster) const;
+  [[noreturn]] void reportDeadlock(const Cluster &cluster,
+                                   uint64_t unstarted = 0) const;
 
   std::mt19937_64 random;
   std::list<Cluster> resident;

@@ -209,8 +209,9 @@ static void overwrite(Warp &warp, const Place &place, const void *value) {
 
 void load(Warp &warp, unsigned lane, const Place &place, void *value,
           Ordering ordering) {
-  acquire(warp, place, ordering);
+  // What an access acquires does not order itself: it might have come first.
   checkRead(warp, lane, place, {ordering.atomicity});
+  acquire(warp, place, ordering);
   std::memcpy(value, place.host, place.size);
 }
 
@@ -231,9 +232,11 @@ void storeAsync(Warp &warp, unsigned lane, const Place &place,
 uint64_t update(Warp &warp, unsigned lane, const Place &place,
                 Ordering ordering, function_ref<uint64_t(uint64_t)> next) {
   uint64_t old = 0;
-  load(warp, lane, place, &old, ordering);
+  checkRead(warp, lane, place, {ordering.atomicity});
+  std::memcpy(&old, place.host, place.size);
   uint64_t value = next(old);
   checkWrite(warp, lane, place, &value, {ordering.atomicity});
+  acquire(warp, place, ordering);
   overwrite(warp, place, &value);
   if (synchronizes(place, ordering))
     release(warp, place, ordering, warp.launch.released.lookup(place.host));
@@ -251,8 +254,10 @@ void fenceLanes(Warp &warp, Ordering ordering) {
 void fence(Warp &warp, Ordering ordering) {
   if (!warp.launch.options.checkRaces)
     return;
-  if (ordering.acquires)
+  if (ordering.acquires) {
     warp.learn(warp.learntAtNextFence);
+    warp.learn({.acquired = warp.block.observed});
+  }
   if (ordering.releases) {
     warp.shownByLastFence = warp.knowledge;
     warp.releasedByLastFence = warp.release();

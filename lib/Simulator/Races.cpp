@@ -12,6 +12,10 @@ namespace {
 /// table that every program reads would make each read slower than the last.
 constexpr unsigned kMaxForeignAccesses = 3;
 
+constexpr const char *kHelp =
+    "\nhelp: order them by tl.debug_barrier() within a program, or by atomics "
+    "between programs; if any order will do, set TEGULA_CHECK_RACES=0";
+
 /// Checks one access against one granule's earlier ones, then adds it.
 class Check {
 public:
@@ -109,7 +113,13 @@ private:
       return false;
     bool sameQueue = !access.lanes && earlier.actor == access.actor &&
                      earlier.cluster == access.cluster;
-    return sameQueue ? earlier.time <= access.time : isOrdered(earlier);
+    if (sameQueue)
+      return earlier.time <= access.time;
+    // Searching for an order that is not there would go through all history.
+    if (earlier.cluster == access.cluster &&
+        !warp.isUnsynced(earlier.getEpoch()))
+      return warp.knowsFromItsCluster(earlier.getEpoch(), earlier.lanes);
+    return isOrdered(earlier);
   }
 
   void add(Shadow::Cell &cell) {
@@ -123,7 +133,8 @@ private:
           earlier.lanes |= access.lanes;
           merged = true;
         } else if (earlier.cluster != access.cluster &&
-                   (earlier.kind != Kind::Write || earlier.isAtomic())) {
+                   (earlier.kind != Kind::Write || earlier.isAtomic()) &&
+                   (access.kind != Kind::Write || access.isAtomic())) {
           if (++foreign > kMaxForeignAccesses)
             earlier.bytes &= ~access.bytes;
         } else if (supersedes(earlier)) {
@@ -163,7 +174,8 @@ private:
            describeAt(launch.program.sites[earlier.site].instruction, "note",
                       formatv("that {0} is here, by {1}", verb(earlier),
                               launch.describeActor(earlier.getEpoch(), others))
-                          .str());
+                          .str()) +
+           (place.block ? "" : kHelp);
   }
 
   void report(const Access &earlier) const {

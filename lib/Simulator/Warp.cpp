@@ -138,16 +138,18 @@ void Warp::fail(unsigned lane, const std::string &text) const {
   throw Fault{describeError(lane, text)};
 }
 
+bool Warp::knowsFromItsCluster(Epoch epoch, LaneMask lanes) const {
+  Knowledge::Clock clock = knowledge.get(epoch.actor);
+  return epoch.cluster == present.cluster &&
+         epoch.time <= (lanes & ~clock.part
+                            ? clock.seen
+                            : std::max(clock.seen, clock.seenInPart));
+}
+
 bool Warp::knows(Epoch epoch, LaneMask lanes) {
-  if (epoch.cluster == present.cluster) {
-    Knowledge::Clock clock = knowledge.get(epoch.actor);
-    if (epoch.time <= (lanes & ~clock.part
-                           ? clock.seen
-                           : std::max(clock.seen, clock.seenInPart)))
-      return true;
-  }
-  return knowledge.acquired &&
-         search.reaches(launch.history, knowledge.acquired, epoch);
+  return knowsFromItsCluster(epoch, lanes) ||
+         (knowledge.acquired &&
+          search.reaches(launch.history, knowledge.acquired, epoch));
 }
 
 void Warp::show(Knowledge &into) const {

@@ -219,3 +219,24 @@ def test_debug_stops_at_an_index_outside_a_tile(index):
     pick[(1,)](x := np.arange(6), -1)
     assert x[0] == 5
     assert "the index is outside the tile" in error_of(pick[(1,)], x, index)
+
+
+@tegula.jit
+def clear_and_add(total):
+    if tl.program_id(0) == 0:
+        tl.store(total, 0)
+    tl.atomic_add(total, 1)
+
+
+def test_an_atomic_is_not_ordered_by_its_own_acquire():
+    message = error_of(clear_and_add[(4,)], np.full(1, 7, np.int32))
+    assert "race" in message and line_of(clear_and_add, "tl.store") in message
+
+
+@tegula.jit
+def count_in_the_block(total):
+    tl.atomic_add(total, 1, scope="cta")
+
+
+def test_a_blocks_atomics_do_not_order_other_programs():
+    assert "race" in error_of(count_in_the_block[(2,)], np.zeros(1, np.int32))
