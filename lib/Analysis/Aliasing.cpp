@@ -142,10 +142,9 @@ Proof tegula::isUnwritten(tile::LoadOp load, Operation *scope) {
 
 Proof tegula::mayPass(tile::LoadOp load, Operation *earlier) {
   WalkResult found = earlier->walk([](Operation *op) {
-    // An acquire orders later loads only if the program looks at its result.
     auto atomic = dyn_cast<tile::AtomicOp>(op);
     bool orders =
-        atomic ? !atomic.use_empty() &&
+        atomic ? atomic.isAwaited() &&
                      atomic.getOrdering() != tile::Ordering::Relaxed
                : isa<tile::BarrierOp, tile::LoadOp, tile::AssertOp>(op) &&
                      hasEffect<MemoryEffects::Write>(op);

@@ -63,7 +63,19 @@ static unsigned getTileBytes(Type type) {
   return tile::getElementBytes(type) << block::getAxes(type).getBits();
 }
 
+bool tegula::tellsOtherHolders(Operation *op) {
+  auto atomic = dyn_cast<tile::AtomicOp>(op);
+  if (atomic ? !atomic.isAwaited()
+             : !op->hasAttr(block::kAgreedAttr) || op->getNumResults() != 1)
+    return false;
+  Type type = op->getResult(0).getType();
+  return !isa<RankedTensorType>(type) ||
+         llvm::is_contained(block::getLayout(type).getThreadBases(), 0);
+}
+
 Scratch tegula::getScratch(Operation *op, const Chip &chip) {
+  if (tellsOtherHolders(op))
+    return {getTileBytes(op->getResult(0).getType())};
   return TypeSwitch<Operation *, Scratch>(op)
       .Case([&](block::ConvertOp convert) -> Scratch {
         Conversion plan = planConversion(
@@ -87,14 +99,6 @@ Scratch tegula::getScratch(Operation *op, const Chip &chip) {
       })
       .Case([](tile::HistogramOp histogram) -> Scratch {
         return {getTileBytes(histogram.getType())};
-      })
-      .Case([](tile::AtomicOp atomic) -> Scratch {
-        // One holder does the update, and tells the others.
-        Type type = atomic.getType();
-        bool hasCopies =
-            !isa<RankedTensorType>(type) ||
-            llvm::is_contained(block::getLayout(type).getThreadBases(), 0);
-        return {hasCopies && !atomic.use_empty() ? getTileBytes(type) : 0};
       })
       .Default(Scratch());
 }

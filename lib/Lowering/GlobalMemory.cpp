@@ -86,8 +86,7 @@ void lowering::lower(Emitter &e, tile::AtomicOp op) {
   Values tile = e.get(op.getValue()), old;
   Value *isWriter = e.isFirstHolder(layout);
 
-  // One fence on each side orders a whole tile. Nothing can depend on an
-  // acquire whose value it never sees.
+  // One fence on each side orders a whole tile.
   using enum tile::Ordering;
   bool releases = is_contained({Release, AcquireRelease}, op.getOrdering());
   bool acquires = is_contained({Acquire, AcquireRelease}, op.getOrdering());
@@ -104,20 +103,23 @@ void lowering::lower(Emitter &e, tile::AtomicOp op) {
                   Values values =
                       e.isa->update(op, isFenced ? Relaxed : op.getOrdering(),
                                     access, take(tile, layout, run), expected);
-                  if (!op.use_empty())
+                  if (op.isAwaited())
                     put(old, layout, run, values);
                 });
-  if (isFenced && acquires && !op.use_empty())
+  if (isFenced && acquires && op.isAwaited())
     e.isa->fence(op.getScope());
-
-  if (getScratch(op, e.chip).bytes) {
-    Value *scratch = e.getShared(block::getOffset(op));
-    LinearMap memory = LinearMap::identity(layout.bits);
-    writeShared(e, old, layout, scratch, memory);
-    e.syncRole();
-    readShared(e, old, e.getType(op.getType()), layout, scratch, memory);
-  }
   e.set(op, old);
+}
+
+void lowering::tellOtherHolders(Emitter &e, mlir::Value result) {
+  RegisterLayout layout = e.getLayout(result);
+  Value *scratch = e.getShared(block::getOffset(result.getDefiningOp()));
+  LinearMap memory = LinearMap::identity(layout.bits);
+  Values tile = e.get(result);
+  writeShared(e, tile, layout, scratch, memory);
+  e.syncRole();
+  readShared(e, tile, e.getType(result.getType()), layout, scratch, memory);
+  e.set(result, tile);
 }
 
 void lowering::lower(Emitter &e, block::CopyOp op) {

@@ -2,6 +2,7 @@
 
 #include "Ops.h"
 
+#include "tegula/Analysis/Scratch.h"
 #include "tegula/Lowering/Lowering.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -52,6 +53,8 @@ mlir::Operation *Emitter::emitBlock(mlir::Block &block) {
         .Case([&](tile::BarrierOp) { syncRole(); })
         .Case([](block::CopyWindowOp) { /* Its fill has started it. */ })
         .Default([&](mlir::Operation *) { lowerElementwise(*this, &op); });
+    if (!hasFailed && tellsOtherHolders(&op))
+      tellOtherHolders(*this, op.getResult(0));
   }
   return nullptr;
 }

@@ -66,6 +66,7 @@ void writeShared(Emitter &e, ValueList tile, const RegisterLayout &layout,
 void readShared(Emitter &e, Values &tile, llvm::Type *element,
                 const RegisterLayout &layout, llvm::Value *base,
                 const LinearMap &memory, Index round = 0);
+void tellOtherHolders(Emitter &e, mlir::Value result);
 Values convert(Emitter &e, ValueList tile, const RegisterLayout &from,
                const RegisterLayout &to, const Conversion &plan,
                unsigned scratchOffset);

@@ -2,6 +2,7 @@ tegula_library(TegulaTransforms
   Layouts/AssignLayouts.cpp
   Layouts/Costs.cpp
   Layouts/Problem.cpp
+  Memory/AgreeOnBranches.cpp
   Memory/InsertBarriers.cpp
   Memory/PlaceBuffers.cpp
   Passes.cpp

@@ -47,6 +47,8 @@ constexpr Stage kStages[] = {
      true},
     {"count-quotients", "Carry the quotients of a loop's counter along",
      countQuotients, true},
+    {"agree-on-branches", "Give all threads one reading of what steers them",
+     agreeOnBranches, true},
     {"place-buffers", "Lay out shared memory", placeBuffers, true},
     {"insert-barriers", "Order the accesses of different threads",
      insertBarriers, true},

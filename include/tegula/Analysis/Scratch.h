@@ -18,6 +18,8 @@ struct Scratch {
   bool crossesWarps = true;
 };
 
+/// Whether the first holder of each element of the result passes it on.
+bool tellsOtherHolders(mlir::Operation *op);
 Scratch getScratch(mlir::Operation *op, const Chip &chip);
 
 Conversion planConversion(const RegisterLayout &from, const RegisterLayout &to,

@@ -30,6 +30,7 @@ void assignLayouts(mlir::func::FuncOp kernel, Settings &settings);
 void fuseReductions(mlir::func::FuncOp kernel, Settings &settings);
 void loadAhead(mlir::func::FuncOp kernel, Settings &settings);
 void countQuotients(mlir::func::FuncOp kernel, Settings &settings);
+void agreeOnBranches(mlir::func::FuncOp kernel, Settings &settings);
 void placeBuffers(mlir::func::FuncOp kernel, Settings &settings);
 void insertBarriers(mlir::func::FuncOp kernel, Settings &settings);
 

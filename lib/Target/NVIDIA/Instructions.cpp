@@ -226,7 +226,7 @@ Values Instructions::update(tile::AtomicOp op, tile::Ordering ordering,
   using enum tile::AtomicKind;
   bool isEmulated =
       op.getKind() == Add && type.isBF16() && chip.generation < 90;
-  if (op.use_empty() && !isEmulated &&
+  if (!op.isAwaited() && !isEmulated &&
       !is_contained({Exchange, CompareExchange}, op.getKind()) &&
       is_contained({tile::Ordering::Relaxed, tile::Ordering::Release},
                    ordering)) {

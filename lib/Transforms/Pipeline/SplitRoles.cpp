@@ -118,7 +118,7 @@ static bool mayPersist(func::FuncOp kernel) {
   Operation *telling = nullptr;
   kernel.walk([&](Operation *op) {
     if (isa<scf::WhileOp, tile::PrintOp, tile::AssertOp>(op) ||
-        (isa<tile::AtomicOp>(op) && !op->use_empty()) ||
+        (isa<tile::AtomicOp>(op) && cast<tile::AtomicOp>(op).isAwaited()) ||
         (isa<tile::AssemblyOp>(op) && !isMemoryEffectFree(op)))
       telling = op;
   });

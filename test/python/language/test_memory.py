@@ -294,3 +294,45 @@ def test_the_trips_of_a_window_that_slides_stay_in_order(reads):
         window = expected[3 * k : 3 * k + 256]
         window.copy_(window * 2 * reads + value)
     assert_same(out, expected)
+
+
+@tegula.jit
+def meet_and_sum(x, out, count, HOW: tl.constexpr):
+    everyone, start = tl.num_programs(0), tl.globaltimer()
+    tl.atomic_add(count, 1)
+    if HOW == "scalar":
+        while tl.load(count, volatile=True) < everyone:
+            pass
+    elif HOW == "tile":
+        while tl.sum(tl.load(count + tl.arange(0, 2), volatile=True)) < everyone:
+            pass
+    else:
+        while (tl.atomic_add(count, 0) >= 0) & (tl.globaltimer() - start < 20_000):
+            pass
+    tl.store(out + tl.program_id(0), tl.sum(tl.load(x + tl.arange(0, 512))))
+
+
+@pytest.mark.parametrize("how", ["scalar", "tile", "clock"])
+def test_a_programs_threads_stop_waiting_together(how, monkeypatch):
+    x, out, count = integers((512,)), torch.zeros(8).int(), torch.zeros(2).int()
+    for seed in range(8):
+        monkeypatch.setenv("TEGULA_SEED", str(seed))
+        assert launch(meet_and_sum, (8,), x, out, count, how)[1].tolist() == [x.sum()] * 8
+
+
+@tegula.jit
+def hand_over(data, flag, out):
+    i = tl.arange(0, 512)
+    if tl.program_id(0) == 1:
+        tl.store(data + i, i)
+        tl.atomic_xchg(flag, 1, sem="release")
+    else:
+        while tl.load(flag, volatile=True) == 0:
+            pass
+        tl.atomic_add(flag, 0, sem="acquire")
+        tl.store(out + i, tl.load(data + i))
+
+
+def test_an_acquire_needs_no_use_of_its_result():
+    data, flag, out = (torch.zeros(size).int() for size in (512, 1, 512))
+    assert launch(hand_over, (2,), data, flag, out)[2].tolist() == list(range(512))

@@ -20,6 +20,8 @@ namespace tegula::block {
 constexpr llvm::StringLiteral kAccessAttr = "block.access";
 /// On an access: the number of an argument that is near all its addresses.
 constexpr llvm::StringLiteral kBaseAttr = "block.base";
+/// On an op: all threads that hold an element of its result get the first's.
+constexpr llvm::StringLiteral kAgreedAttr = "block.agreed";
 /// On an op in a loop: no other op there gets the same scratch memory.
 constexpr llvm::StringLiteral kOwnScratchAttr = "block.own_scratch";
 /// On an op that uses shared memory: where its part starts.

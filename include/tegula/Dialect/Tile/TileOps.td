@@ -276,6 +276,12 @@ def Tile_AtomicOp : Tile_Op<"atomic", [AttrSizedOperandSegments,
     $kind $pointer `,` $value (`expecting` $expected^)? (`if` $mask^)?
     $ordering $scope attr-dict `:` type($pointer)
   }];
+  let extraClassDeclaration = [{
+    /// Whether the program waits for it: for its result, or only to acquire.
+    bool isAwaited() {
+      return !getResult().use_empty() || getOrdering() == Ordering::Acquire;
+    }
+  }];
   let hasVerifier = 1;
 }
 
