@@ -91,6 +91,8 @@ void codegen::initializeLLVM() {
     cl::getRegisteredOptions()
         .lookup("opt-disable")
         ->addOccurrence(0, "", "slsr");
+    install_bad_alloc_error_handler(
+        [](void *, const char *, bool) { throw std::bad_alloc(); });
     install_fatal_error_handler(
         [](void *, const char *reason, bool) { throw FatalError(reason); });
   });

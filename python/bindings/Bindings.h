@@ -8,10 +8,40 @@
 
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
+#include <unistd.h>
 
 namespace tegula::python {
 
 namespace py = pybind11;
+
+/// Lets other threads run Python for as long as it lives.
+class Unlocked {
+public:
+  Unlocked() : state(PyEval_SaveThread()) {}
+  Unlocked(const Unlocked &) = delete;
+  ~Unlocked() { lock(); }
+
+  /// Whether Ctrl-C has been pressed, which leaves its error set.
+  bool isInterrupted() {
+    lock();
+    bool found = PyErr_Occurred() || PyErr_CheckSignals() != 0;
+    PyEval_SaveThread();
+    return found;
+  }
+
+private:
+  /// At exit, Python unwinds a daemon thread here, which would abort.
+  void lock() noexcept {
+    try {
+      PyEval_RestoreThread(state);
+    } catch (...) {
+      while (true)
+        pause();
+    }
+  }
+
+  PyThreadState *state;
+};
 
 /// A kernel, with the way that it was asked to be launched.
 struct Variant : runtime::Kernel {

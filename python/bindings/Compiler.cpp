@@ -31,7 +31,7 @@ static void raiseIfFailed(llvm::Error error, const char *name) {
 }
 
 static auto unlocked(const auto &work) {
-  py::gil_scoped_release release;
+  Unlocked unlocked;
   return work();
 }
 
@@ -133,11 +133,11 @@ static void simulate(const simulator::Kernel &kernel, const Variant &variant,
   options.print = [&](simulator::Printed call) {
     printed.push_back(std::move(call));
   };
-  options.isInterrupted = [] {
-    py::gil_scoped_acquire acquire;
-    return PyErr_Occurred() || PyErr_CheckSignals() != 0;
-  };
-  llvm::Error error = unlocked([&] { return kernel.run(values, options); });
+  llvm::Error error = [&] {
+    Unlocked unlocked;
+    options.isInterrupted = [&] { return unlocked.isInterrupted(); };
+    return kernel.run(values, options);
+  }();
   if (!printed.empty()) {
     py::error_scope keepInterrupt;
     py::list calls;

@@ -18,9 +18,7 @@ void Variant::launchOn(Device &device, const LaunchValues &values,
   onStream.stream = PyLong_AsVoidPtr(stream.ptr());
   if (PyErr_Occurred())
     throw py::error_already_set();
-  // pybind11's own guard first looks up its internals.
-  std::unique_ptr<PyThreadState, decltype(&PyEval_RestoreThread)> unlocked(
-      PyEval_SaveThread(), PyEval_RestoreThread);
+  Unlocked unlocked;
   launch(device, values, onStream);
 }
 
@@ -45,7 +43,7 @@ static void bindDevices(py::module_ &module) {
              Storage storage = device.findStorage(address);
              return std::pair(storage.begin, storage.end);
            })
-      .def("copy", &Device::copy, py::call_guard<py::gil_scoped_release>())
+      .def("copy", &Device::copy, py::call_guard<Unlocked>())
       .def("order_streams",
            [](Device &device, uintptr_t stream, uintptr_t other) {
              device.orderStreams(std::bit_cast<void *>(stream),
@@ -67,7 +65,7 @@ static void bindDevices(py::module_ &module) {
         if (runtime::Driver *driver = runtime::findOpenDriver())
           driver->synchronize();
       },
-      py::call_guard<py::gil_scoped_release>());
+      py::call_guard<Unlocked>());
   module.def("find_owner", [](int64_t address) {
     return runtime::getDriver().findOwner(address);
   });
@@ -127,7 +125,7 @@ static void bindVariants(py::module_ &module) {
                         const LaunchValues &values, uintptr_t stream) {
         if (values.arguments.size() != bundle.getNumParameters())
           throw py::value_error("the bundle has other parameters");
-        py::gil_scoped_release release;
+        Unlocked unlocked;
         bundle.launch(device, values,
                       {.stream = std::bit_cast<void *>(stream)});
       });

@@ -107,7 +107,7 @@ class Dependencies:
         namespace = getattr(owner, "__dict__", None)
         if isinstance(namespace, dict) and name in namespace:
             self.add_variable(namespace, name)
-        elif not isinstance(owner, types.ModuleType):
+        elif not isinstance(owner, types.ModuleType) or not hasattr(owner, name):
             self._readers[id(owner), name] = lambda: getattr(owner, name, MISSING)
             self._add_value(getattr(owner, name, None))
 

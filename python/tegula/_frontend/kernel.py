@@ -194,6 +194,8 @@ class _KernelEmitter:
             raise mistakes.not_callable(callee)
         if hasattr(callee, "__triton_builtin__"):
             return _call_library_builtin(callee, args, kwargs)
+        if callee is getattr or callee is hasattr:
+            self._dependencies.add_attribute(*args[:2])
         if callee.__hash__ is not None and callee in REPLACEMENTS:
             return unwrap(REPLACEMENTS[callee](*args, **kwargs))
         takes_tensors = isinstance(callee, (type, ConstexprFunction)) or isinstance(

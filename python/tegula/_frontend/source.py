@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import ast
-import functools
 import linecache
 import re
 from collections.abc import Callable
 from typing import Any
 
+from tegula._lazy import cached_property
 from tegula.errors import CompilationError, SourceLocation
 
 _CODE_LINE = re.compile(r"([ \t]*)[^\s#]")
@@ -25,7 +25,7 @@ class Source:
         linecache.checkcache(self.file)
         self._lines = linecache.getlines(self.file, fn.__globals__)
 
-    @functools.cached_property
+    @cached_property
     def tree(self) -> ast.FunctionDef:
         """The definition, with the file's own line and column numbers."""
         start = self._first_line - 1
@@ -53,7 +53,7 @@ class Source:
         node = node.body[0] if isinstance(node, ast.If) else node
         return node if isinstance(node, ast.FunctionDef) and node.name == self._name else None
 
-    @functools.cached_property
+    @cached_property
     def text(self) -> str:
         """The definition without its decorators and its indentation."""
         lines = self._lines[self.tree.lineno - 1 : self.tree.end_lineno]

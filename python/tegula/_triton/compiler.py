@@ -7,12 +7,12 @@ guards gets another.
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any
 
 from tegula import runtime
+from tegula._lazy import cached_property
 from tegula.language._constexpr import constexpr
 from tegula.runtime import _compiler, _driver, _signature, _sites
 from tegula.runtime._launcher import OPTIONS, Family, Launcher
@@ -88,7 +88,7 @@ class CompiledKernel(runtime.CompiledKernel):
 
         self.run = run
 
-    @functools.cached_property
+    @cached_property
     def _launcher(self) -> Launcher:
         return Launcher(self.name, self._slots, self._make_family)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 import sys
 import threading
@@ -12,6 +11,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from tegula import _native, testing
+from tegula._lazy import cached_property
 from tegula.runtime import _tuning
 from tegula.runtime.kernel import JITFunction, KernelInterface
 
@@ -214,11 +214,11 @@ class Autotuner(KernelInterface[Any]):
     def __getstate__(self) -> dict[str, Any]:
         return {k: v for k, v in vars(self).items() if k not in ("_call", "_launch_directly")}
 
-    @functools.cached_property
+    @cached_property
     def _call(self) -> _Call:
         return _Call()
 
-    @functools.cached_property
+    @cached_property
     def _launch_directly(self) -> Callable[..., Any] | None:
         """Takes the grid and the arguments. None if Python must see each launch."""
         fields = [getattr(self, name) for name in _BOUND]

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tegula import _native
+from tegula._lazy import cached_property
 from tegula.runtime import _compiler, _toolchain
 
 if TYPE_CHECKING:
@@ -144,7 +144,7 @@ class CompiledKernel:
     def _init_handles(self) -> None:
         """Programs written for Triton call this before they read `n_regs`, which is always ready."""
 
-    @functools.cached_property
+    @cached_property
     def _variant(self) -> _native.Variant:
         return _native.Variant(
             self._build.stages["plan"],
@@ -153,6 +153,6 @@ class CompiledKernel:
             cooperative=self._options.launch_cooperative_grid,
         )
 
-    @functools.cached_property
+    @cached_property
     def _simulation(self) -> _native.Simulation:
         return _native.Simulation(self._build.stages["llir"], self._variant)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any, Generic, TypeVar, overload
 
 from tegula._frontend import KernelFunction
+from tegula._lazy import cached_property
 from tegula.language._builder import active_builder
 from tegula.runtime import _arguments, _cache, _compiler, _signature
 from tegula.runtime._launcher import OPTIONS, Family, Launcher, Slot
@@ -65,7 +66,7 @@ class JITFunction(KernelFunction, KernelInterface[_T]):
         self.repr = repr or _name_of
         self.used_global_vals = None
 
-    @functools.cached_property
+    @cached_property
     def __globals__(self) -> dict[str, Any]:
         return self._defined.__globals__
 
@@ -127,7 +128,7 @@ class JITFunction(KernelFunction, KernelInterface[_T]):
             dropped.add("_defined")
         return {name: value for name, value in vars(self).items() if name not in dropped}
 
-    @functools.cached_property
+    @cached_property
     def _launcher(self) -> Launcher:
         slots = [
             Slot(
@@ -141,7 +142,7 @@ class JITFunction(KernelFunction, KernelInterface[_T]):
         ]
         return Launcher(self.__name__, slots, self._emit)
 
-    @functools.cached_property
+    @cached_property
     def _launch_directly(self) -> Callable[..., CompiledKernel] | None:
         """Takes the grid and the arguments. None if a subclass must see each launch."""
         return self._launcher.launch if type(self).run is JITFunction.run else None

@@ -64,6 +64,22 @@ for i in range(1, 5):
     assert start(tmp_path, text).communicate()[0].split() == ["0"] * 4
 
 
+def test_python_ends_cleanly_while_a_daemon_thread_simulates(tmp_path):
+    text = """
+def work():
+    while True:
+        check(0)
+        started.set()
+
+started = threading.Event()
+threading.Thread(target=work, daemon=True).start()
+started.wait()
+"""
+    process = start(tmp_path, text)
+    process.communicate()
+    assert process.returncode == 0
+
+
 def test_ctrl_c_stops_a_simulation_and_the_next_one_works(tmp_path):
     text = """
 @tegula.jit

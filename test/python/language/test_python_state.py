@@ -36,6 +36,17 @@ def test_a_changed_attribute_of_a_module_takes_effect():
         assert launch(store_setting, (1,), torch.tensor([0]))[0].item() == settings.value
 
 
+@tegula.jit
+def store_option(x):
+    tl.store(x, getattr(settings, "option", 1) + 10 * hasattr(settings, "flag"))
+
+
+def test_an_attribute_that_appears_takes_effect(monkeypatch):
+    for name, expected in (("unread", 1), ("option", 2), ("flag", 12)):
+        monkeypatch.setattr(settings, name, 2, raising=False)
+        assert launch(store_option, (1,), torch.tensor([0]))[0].item() == expected
+
+
 class Recipe:
     size = 1
 
