@@ -46,3 +46,9 @@ std::optional<Junction> tegula::findJunction(OpOperand &source) {
       return junction;
   return std::nullopt;
 }
+
+scf::ForOp tegula::getCountedLoop(Value value) {
+  // MLIR's function also answers for the values that a loop carries.
+  scf::ForOp loop = scf::getForInductionVarOwner(value);
+  return loop && value == loop.getInductionVar() ? loop : nullptr;
+}

@@ -1,5 +1,7 @@
 #include "tegula/Analysis/Ranges.h"
 
+#include "tegula/Analysis/Junction.h"
+
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -132,8 +134,7 @@ Interval Ranges::computeIdeal(Value value) {
     return {*constant, *constant, true};
   if (std::optional<Expression> exact = getLaunchValue(value))
     return {*exact, *exact, true};
-  if (auto loop = scf::getForInductionVarOwner(value);
-      loop && value == loop.getInductionVar()) {
+  if (scf::ForOp loop = getCountedLoop(value)) {
     Interval first = get(loop.getLowerBound());
     Interval end = get(loop.getUpperBound());
     // A loop that runs at all has its end above its start.

@@ -20,6 +20,9 @@ llvm::SmallVector<Junction> getJunctions(mlir::Operation *op);
 std::optional<Junction> findJunction(mlir::Value value);
 std::optional<Junction> findJunction(mlir::OpOperand &source);
 
+/// The loop whose counter `value` is, or null.
+mlir::scf::ForOp getCountedLoop(mlir::Value value);
+
 } // namespace tegula
 
 #endif

@@ -25,7 +25,7 @@ static bool steers(Value source) {
   for (size_t next = 0; next < values.size(); ++next)
     for (OpOperand &use : values[next].getUses()) {
       std::optional<Junction> junction = findJunction(use);
-      if (junction ? bool(scf::getForInductionVarOwner(junction->values[0]))
+      if (junction ? bool(getCountedLoop(junction->values[0]))
                    : isa<scf::IfOp, scf::ConditionOp>(use.getOwner()))
         return true;
       if (junction)

@@ -9,6 +9,7 @@
 #include "Loops.h"
 
 #include "tegula/Analysis/Extents.h"
+#include "tegula/Analysis/Junction.h"
 #include "tegula/Transforms/Passes.h"
 
 using namespace mlir;
@@ -41,9 +42,7 @@ Value Partner::get(Value value) {
   if (auto found = known.find(value); found != known.end())
     return found->second;
   // In a persistent kernel, no loop's bounds depend on the program.
-  scf::ForOp loop = scf::getForInductionVarOwner(value);
-  if (programs.isDefinedOutsideOfLoop(value) ||
-      (loop && value == loop.getInductionVar()))
+  if (programs.isDefinedOutsideOfLoop(value) || getCountedLoop(value))
     return value;
   Operation *op = value.getDefiningOp();
   if (!op || op->getNumRegions() || !isMemoryEffectFree(op))

@@ -46,6 +46,7 @@ private:
   bool carriesOverflow(Operation *op);
   SetVector<Value> collectTerms(Value offset);
   Proof fits(Value offset, ArrayRef<Value> terms);
+  bool isHashState(const Junction &junction);
   void spread(bool entersProducts);
   Value truncate(Value value);
   Value widen(Value value);
@@ -83,7 +84,7 @@ static MutableArrayRef<OpOperand> getCarried(Operation *op) {
 }
 
 static bool isNarrowCounter(Value value) {
-  return isNarrow(value) && scf::getForInductionVarOwner(value);
+  return isNarrow(value) && getCountedLoop(value);
 }
 
 /// The integers from which `offset` is computed, itself included.
@@ -135,8 +136,7 @@ void Widener::check(Value index, Value pointer) {
   // A counter keeps its 32 bits, whatever is made of it, if its bounds fit.
   for (Value term : llvm::make_filter_range(terms, isNarrowCounter))
     if (checkedCounters.insert({term, pointer}).second)
-      for (Value bound :
-           scf::getForInductionVarOwner(term).getOperands().take_front(3))
+      for (Value bound : getCountedLoop(term).getOperands().take_front(3))
         check(bound, pointer);
   if (llvm::none_of(terms, mayWrap))
     return;
@@ -258,6 +258,15 @@ Value Widener::widen(Value value) {
   return wide[value];
 }
 
+/// Whether a loop keeps multiplying the variable, and for no offset's sake.
+bool Widener::isHashState(const Junction &junction) {
+  Value variable = junction.values.back();
+  return llvm::any_of(collectTerms(variable), [&](Value term) {
+    return term.getDefiningOp<arith::MulIOp>() && !suspects.contains(term) &&
+           collectTerms(term).contains(variable);
+  });
+}
+
 /// Makes suspects of what is computed from them, and finds the ops that must
 /// see all their bits. A product may be a hash, whose value must stay, so the
 /// quotients and floats that are made of one are not among them.
@@ -265,7 +274,8 @@ void Widener::spread(bool entersProducts) {
   for (size_t next = 0; next < suspects.size(); ++next)
     for (OpOperand &use : suspects[next].getUses()) {
       Operation *op = use.getOwner();
-      if (std::optional<Junction> junction = findJunction(use))
+      std::optional<Junction> junction = findJunction(use);
+      if (junction && !entersProducts && !isHashState(*junction))
         suspects.insert_range(junction->values);
       else if (carriesOverflow(op) && &use < getCarried(op).end() &&
                (entersProducts || !isa<arith::MulIOp>(op)))

@@ -82,6 +82,15 @@ def mark_rows_by_uneven_steps(x, n, stride):
 
 
 @tegula.jit
+def mark_rows_while_stepping(x, n, stride):
+    start = 0
+    for row in range(tl.num_programs(0)):
+        i = start - row % 2 + tl.arange(0, 64)
+        tl.store(x + i, row + 1, mask=(i < n) & (row == tl.program_id(0)))
+        start += stride + 1 - 2 * (row % 2)
+
+
+@tegula.jit
 def mark_rows_by_a_counter(x, n, stride):
     first = tl.program_id(0) * stride
     for start in range(first, first + 64, 16):
@@ -100,6 +109,7 @@ def mark_rows_by_a_counter(x, n, stride):
         mark_rows_after_a_branch,
         mark_rows_in_a_while_loop,
         mark_rows_by_uneven_steps,
+        mark_rows_while_stepping,
         mark_rows_by_a_counter,
     ],
 )
@@ -208,3 +218,21 @@ def test_values_that_are_made_of_offsets(large):
     i = torch.arange(17)[:, None] * STRIDE + torch.arange(4)
     hashes = torch.fmod((i * 1103515245).int(), 97)
     assert_same(out, torch.stack((i % 251, (i + 9) // 1000, i, hashes)).double())
+
+
+@tegula.jit
+def count_positive_draws(x, out, stride, draws):
+    state = tl.program_id(0) * stride + tl.arange(0, 4)
+    tl.store(x + state, 1)
+    count = tl.zeros((4,), tl.int32)
+    for _ in range(draws):
+        state = state * 1103515245 + 12345
+        count += state > 0
+    tl.store(out + tl.program_id(0) * 4 + tl.arange(0, 4), count)
+
+
+def test_a_generator_that_an_offset_seeds_still_wraps(large):
+    out = torch.zeros(17, 4, dtype=torch.int32, device=DEVICE)
+    count_positive_draws[(17,)](large, out, STRIDE, 20)
+    state = (torch.arange(17)[:, None] * STRIDE + torch.arange(4)).int()
+    assert_same(out, sum((state := state * 1103515245 + 12345) > 0 for _ in range(20)).int())
