@@ -13,6 +13,12 @@ class Junction {
 public:
   Junction(Emitter &e, mlir::ValueRange values)
       : e(e), block(e.createBlock()), values(values) {}
+  Junction(const Junction &) = delete;
+  Junction &operator=(const Junction &) = delete;
+  ~Junction() {
+    for (auto [phi, word, source] : arrivals)
+      phi->addIncoming(word, source);
+  }
 
   BasicBlock *getBlock() const { return block; }
   /// Comes before the current block's branch to this one.
@@ -39,6 +45,10 @@ private:
   BasicBlock *block;
   SmallVector<mlir::Value> values;
   SmallVector<Values> phis;
+  /// The phis stay empty until every path has come. A loop's body is emitted
+  /// before its back edge, and LLVM's value tracking would take what holds on
+  /// the first trip to hold on all.
+  SmallVector<std::tuple<PHINode *, Value *, BasicBlock *>> arrivals;
   /// For each packed value, its registers in the order in which they fill
   /// words.
   SmallVector<SmallVector<size_t>> orders;
@@ -73,7 +83,8 @@ void Junction::bring(ArrayRef<Values> tiles) {
     for (auto [index, word] : enumerate(words)) {
       if (index == merged.size())
         merged.push_back(PHINode::Create(word->getType(), 2, "", block));
-      cast<PHINode>(merged[index])->addIncoming(word, e.ir.GetInsertBlock());
+      arrivals.emplace_back(cast<PHINode>(merged[index]), word,
+                            e.ir.GetInsertBlock());
     }
   }
 }

@@ -136,3 +136,41 @@ def test_8_bit_floats_that_the_assembler_finds_constant(dtype, fill):
         widen_little, (1,), torch.ones(16).to(dtype), torch.zeros(2048), fill, num_warps=1
     )[1]
     assert_same(out, torch.where(torch.arange(2048) < 16, 1.0, fill))
+
+
+# An integer's first value in a loop says nothing of how many bits its later ones need.
+@tegula.jit
+def carried_by_a_for_loop(out, trips):
+    x = (2 + tl.arange(0, 256) % 4).to(tl.int64) & 7
+    for i in range(trips):
+        tl.store(out + i * 256 + tl.arange(0, 256), x.to(out.dtype.element_ty))
+        x *= -37
+
+
+@tegula.jit
+def carried_by_a_while_loop(out, trips):
+    x, i = (2 + tl.arange(0, 256) % 4) & 7, 0
+    while i < trips:
+        tl.store(out + i * 256 + tl.arange(0, 256), x.to(out.dtype.element_ty))
+        x *= -37
+        i += 1
+
+
+@pytest.mark.parametrize("target", [torch.float16, torch.bfloat16, torch.float32], ids=str)
+@pytest.mark.parametrize("kernel", [carried_by_a_for_loop, carried_by_a_while_loop])
+def test_integers_that_grow_in_a_loop_round_to_floats(kernel, target):
+    [actual] = launch(kernel, (1,), torch.zeros(3, 256, dtype=target), 3, num_warps=1)
+    expected = (2 + torch.arange(256) % 4) * (-37) ** torch.arange(3)[:, None]
+    assert_same(actual, expected.to(target))
+
+
+@tegula.jit
+def counts_in_floats(out, end):
+    for i in range(2, end, 500):
+        tl.store(out + i // 500, i.to(out.dtype.element_ty))
+
+
+@pytest.mark.parametrize("target", [torch.float16, torch.bfloat16], ids=str)
+def test_a_loops_counter_rounds_to_floats(target):
+    [actual] = launch(counts_in_floats, (1,), torch.zeros(8, dtype=target), 4000)
+    assert_same(actual, torch.arange(2, 4000, 500).to(target))
