@@ -149,6 +149,14 @@ Proof Patterns::proveConstant(Operation *op, Index bits) {
 Proof Patterns::countsUp(Value value, Index bits, Start start) {
   if (!isa<RankedTensorType>(value.getType()))
     return false;
+  // Narrow integers wrap in earnest: at half their range if signed. Only a run
+  // that is aligned and no longer than that has no wrap inside it.
+  auto integer = dyn_cast<IntegerType>(getElementTypeOrSelf(value));
+  if (integer && integer.getWidth() < 32 && start != Start::Mostly) {
+    if (unsigned(std::popcount(bits)) >= integer.getWidth())
+      return false;
+    start = Start::Aligned;
+  }
   return answer(
       value, int(start), bits,
       [&](Value other) { return countsUp(other, bits, start); },

@@ -79,6 +79,10 @@ Value Sampler::buildQuotient(Operation *op, Index dropped) {
   if (getConstantInteger(op->getOperand(1)) != (shifts ? bits : 1 << bits) ||
       !getElementTypeOrSelf(counter).isInteger(32))
     return nullptr;
+  // Where the counter wraps, its quotient jumps.
+  Interval range = patterns.ranges.get(counter);
+  Proof staysInRange =
+      isa<arith::ShRSIOp>(op) ? range.given : range.isAtLeast(0);
   for (unsigned axis : llvm::seq(axes.getRank())) {
     Index whole = axes.getMask(axis);
     if (dropped != axes.at(axis, (1 << bits) - 1) || dropped == whole)
@@ -86,7 +90,7 @@ Value Sampler::buildQuotient(Operation *op, Index dropped) {
     Value first = buildOperands(op, whole);
     if (!first ||
         !settings.rely(
-            patterns.isConstant(op->getResult(0), dropped) &
+            staysInRange & patterns.isConstant(op->getResult(0), dropped) &
             patterns.countsUp(counter, whole, Patterns::Start::Anywhere)))
       return nullptr;
     RankedTensorType type = drop(counter.getType(), dropped);

@@ -6,7 +6,7 @@ from test_matmul import matrix, product
 
 import tegula
 import tegula.language as tl
-from tiles import DEVICE, assert_same, integers
+from tiles import DEVICE, TL_TYPES, assert_same, integers
 
 
 def count_loads(kernel):
@@ -53,6 +53,44 @@ def test_quotients_of_unaligned_and_negative_indices(shifts):
         repeat[(1,)](x, out, first, shifts)
         rounding = "floor" if shifts else "trunc"
         assert_same(out, 512 + torch.div(first + x, 4, rounding_mode=rounding))
+
+
+@tegula.jit
+def wrap_narrowly(x, out, first, TYPE: tl.constexpr, N: tl.constexpr):
+    i = tl.arange(0, N)
+    narrow = (first + i).to(TYPE)
+    tl.store(out + i, tl.load(x + 8192 + (narrow.to(tl.int32) >> 2)))
+    tl.store(out + N + i, tl.load(x + 1 + i * 0, mask=narrow < tl.cast(0, TYPE), other=-7))
+
+
+@pytest.mark.parametrize("length", [128, 256, 1024])
+@pytest.mark.parametrize("dtype", [torch.int8, torch.uint8, torch.int16, torch.uint16], ids=str)
+def test_indices_that_wrap_in_a_narrow_type(dtype, length):
+    x = torch.arange(8192 + 16384, device=DEVICE, dtype=torch.int32)
+    for first in (0, -16, 96, 32768 - 64):
+        out = torch.empty(2, length, device=DEVICE, dtype=torch.int32)
+        wrap_narrowly[(1,)](x, out, first, TL_TYPES[dtype], length, num_warps=1)
+        narrow = (first + torch.arange(length)).to(dtype).int()
+        assert_same(out[0], 8192 + (narrow >> 2))
+        assert_same(out[1], torch.where(narrow < 0, 1, -7).int())
+
+
+@tegula.jit
+def mask_by_quotient(x, out, first, TYPE: tl.constexpr, SHIFTS: tl.constexpr):
+    i = tl.arange(0, 256)
+    counter = (first + i).to(TYPE)
+    quotient = counter >> 2 if SHIFTS else counter // 4
+    tl.store(out + i, tl.load(x + i // 4, mask=quotient < 100, other=-7))
+
+
+@pytest.mark.parametrize("shifts", [False, True])
+@pytest.mark.parametrize("dtype", [torch.int32, torch.uint32], ids=str)
+def test_quotients_of_counters_that_wrap_in_32_bits(dtype, shifts):
+    x, i = torch.arange(64, device=DEVICE), torch.arange(256)
+    for first in (256, -64, 2**31 - 64):
+        out = torch.empty(256, device=DEVICE, dtype=x.dtype)
+        mask_by_quotient[(1,)](x, out, first, TL_TYPES[dtype], shifts)
+        assert_same(out, torch.where((first + i).to(dtype).long() < 400, i // 4, -7))
 
 
 @tegula.jit
