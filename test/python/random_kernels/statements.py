@@ -212,6 +212,9 @@ class Statements:
             f"tl.cast(tl.cast({plain}, tl.int8), tl.int32)",
             f"({plain}) {self.pick('^', '&', '|')} {self.pick(1, 4, 15, 48)}",
         )
+        if self.advice.random() < 0.05:  # Runs of equal elements, broken where a byte wraps.
+            narrow = f"tl.cast({plain} + {self.advice.choice((64, 96, 120))}, tl.int8)"
+            text = f"tl.cast({narrow}, tl.int32) >> {self.advice.choice((1, 2, 3))}"
         if self.chance(0.05):  # Wrapping there and back changes nothing.
             text = f"({text}) + a * 0x7F000000 - a * 0x7F00 * 0x10000"
         if self.chance(0.1):
@@ -224,6 +227,9 @@ class Statements:
             if self.chance(0.5):
                 limit = self.pick(*SCALARS, self.rng.randint(0, 64))
                 op = self.pick("<", "<", "<", "<", "<=", ">=", ">", "!=")
+                if self.advice.random() < 0.05:  # An unsigned index wraps at zero.
+                    index = f"(tl.cast({index} - 16, tl.uint32) >> {self.advice.choice((1, 3))})"
+                    limit = f"tl.cast({limit}, tl.uint32)"
                 tests.append(self.pick(*[f"({index} {op} {limit})"] * 4, f"({limit} {op} {index})"))
         if self.chance(0.1):
             tests.append(f"({self.rng.choice(self.counters)} != 1)")
