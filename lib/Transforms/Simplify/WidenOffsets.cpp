@@ -190,7 +190,8 @@ void Widener::checkAll(func::FuncOp kernel,
 
 uint64_t Widener::weigh(Value value) {
   if (std::optional<int64_t> constant = getConstantInteger(value))
-    return isNarrow(value) ? std::abs(*constant) : 1;
+    return tile::getElementBits(value.getType()) <= 32 ? std::abs(*constant)
+                                                       : 1;
   if (uint64_t known = weights.lookup(value))
     return known;
   Operation *op = value.getDefiningOp();
@@ -207,6 +208,15 @@ uint64_t Widener::weigh(Value value) {
                : isa<arith::MulIOp>(op) ? llvm::SaturatingMultiply(weight, part)
                                         : llvm::SaturatingAdd(weight, part);
     }
+  else if (isa_and_nonnull<arith::ShLIOp>(op))
+    weight = llvm::SaturatingMultiply(
+        weigh(op->getOperand(0)),
+        uint64_t(1) << std::min<uint64_t>(weigh(op->getOperand(1)), 31));
+  else if (op && op->hasTrait<OpTrait::Elementwise>() && isPure(op) &&
+           tile::getElementBits(value.getType()) > 1)
+    // Bit operations and casts carry no overflow, but may fold to a factor.
+    for (Value operand : op->getOperands())
+      weight = llvm::SaturatingAdd(weight, weigh(operand));
   return weights[value] = std::max<uint64_t>(weight, 1);
 }
 

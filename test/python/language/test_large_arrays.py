@@ -172,6 +172,12 @@ def read_by_constants(x, out, FORM: tl.constexpr):
         at *= last * STRIDE
     elif FORM == "factors":
         at = at * 16 * STRIDE
+    elif FORM == "bits":
+        at *= ((at * 0 + 49) & 30 | 16) * STRIDE
+    elif FORM == "shifts":
+        at *= ((at * 0 + 2) << 4 >> 1) * STRIDE
+    elif FORM == "bytes":
+        at *= (at * 0 + 16).to(tl.int8).to(tl.int32) * STRIDE
     elif FORM == "mask":
         tl.store(out + at, tl.load(x + at * 16 * STRIDE, mask=at * 16 * STRIDE >= 0))
         return
@@ -182,7 +188,9 @@ def read_by_constants(x, out, FORM: tl.constexpr):
     tl.store(out + tl.program_id(0), tl.load(x + at))
 
 
-@pytest.mark.parametrize("form", ["product", "factors", "mask", "one trip"])
+@pytest.mark.parametrize(
+    "form", ["product", "factors", "bits", "shifts", "bytes", "mask", "one trip"]
+)
 def test_constants_do_not_wrap_as_they_are_folded(large, form):
     large[0], large[2**31] = 3, 5
     out = torch.zeros(2, dtype=torch.int8, device=DEVICE)
