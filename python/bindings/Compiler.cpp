@@ -232,6 +232,8 @@ void python::bindCompiler(py::module_ &module) {
       .def_readwrite("max_registers", &CompileOptions::maxRegisters)
       .def_readwrite("fuse_float_ops", &CompileOptions::fuseFloatOps)
       .def_readwrite("sample", &CompileOptions::sample)
+      .def_readwrite("large_arrays", &CompileOptions::largeArrays)
+      .def_readwrite("checks_promises", &CompileOptions::checksPromises)
       .def_readwrite("disabled", &CompileOptions::disabled)
       .def_readwrite("dump_folder", &CompileOptions::dumpFolder)
       .def_readwrite("verify_each_pass", &CompileOptions::verifyEachPass);

@@ -101,6 +101,8 @@ class CompileOptions:
     max_registers: int
     fuse_float_ops: bool
     sample: LaunchValues | None
+    large_arrays: bool
+    checks_promises: bool
     disabled: list[str]
     dump_folder: str
     verify_each_pass: bool

@@ -25,6 +25,11 @@ struct CompileOptions {
   /// A launch to specialise for. What the code then relies on becomes the
   /// plan's guards. Without one, the code assumes only the signature.
   std::optional<LaunchValues> sample;
+  /// Without a sample: whether the code is for launches that have a large
+  /// array. Where that changes what integers mean, it is the plan's one guard.
+  bool largeArrays = false;
+  /// Whether the code tells the simulator what the kernel promises.
+  bool checksPromises = false;
   /// Names of optimisations to leave out.
   std::vector<std::string> disabled;
   /// If not empty, the folder that receives the IR after every pass.

@@ -153,6 +153,7 @@ def _make_bundle(
     variants: list[_bundle.StoredVariant] = []
     for request in requests:
         builds = [_compiler.build(request, sample) for sample in _samples(arguments)]
+        builds.insert(-1, _compiler.build(request, None, large_arrays=True))
         kernels = [CompiledKernel(request, build) for build in builds]
         kind = get_stages(request.target)[-1]
         binaries = {kernel.asm["plan"]: kernel.asm[kind] for kernel in kernels}

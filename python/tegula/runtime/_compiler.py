@@ -118,11 +118,17 @@ def check_tile_ir(text: str, path: str) -> None:
             )
 
 
-def build(request: Request, sample: _native.LaunchValues | None) -> Build:
-    """The variant that best suits `sample`. Without one, that which assumes only the types."""
+def build(
+    request: Request, sample: _native.LaunchValues | None, large_arrays: bool = False
+) -> Build:
+    """The variant that best suits `sample`.
+
+    Without one, the general variant: it assumes only the types, and whether an array is large.
+    """
     assembler = _toolchain.get_assembler(request.target) if request.chip else None
     libraries = _find_libraries(request)
     options = _native_options(request, sample)
+    options.large_arrays = large_arrays
     key = _cache.digest(
         _native.BUILD_ID,
         request.tile_ir.encode(),
@@ -131,6 +137,7 @@ def build(request: Request, sample: _native.LaunchValues | None) -> Build:
         options.disabled,
         options.verify_each_pass,
         sample is None,
+        large_arrays,
         *libraries.values(),
     )
 
@@ -226,6 +233,7 @@ def _native_options(
     options.max_registers = request.options.maxnreg
     options.fuse_float_ops = request.options.enable_fp_fusion
     options.sample = sample
+    options.checks_promises = request.chip is None
     options.disabled = sorted(_settings.text("DISABLE").replace(",", " ").split())
     options.verify_each_pass = _settings.flag("VERIFY")
     return options

@@ -95,9 +95,11 @@ class Launcher:
         return kernel
 
     def _add_variant(self, family: Family, values: _native.LaunchValues) -> CompiledKernel:
-        # Arguments that keep breaking guards get the variant that has none.
+        # Arguments that keep breaking guards get a general variant.
         sample = values if len(family.kernels) < _native.MAX_VARIANTS else None
         build = _compiler.build(family.request, sample)
+        if sample is None and not _native.Variant(build.stages["plan"]).admits(values):
+            build = _compiler.build(family.request, None, large_arrays=True)
         kernel = CompiledKernel(family.request, build, self._launch_again)
         if not kernel._variant.admits(values):
             raise CompilationError(
