@@ -2,6 +2,7 @@ tegula_library(TegulaCodegen
   Codegen.cpp
   Link.cpp
   Optimize.cpp
+  TileFile.cpp
   Tool.cpp
   AMD/CodeObject.cpp
   AMD/Libraries.cpp

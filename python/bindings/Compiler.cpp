@@ -3,6 +3,7 @@
 #include "Bindings.h"
 
 #include "tegula/Codegen/Codegen.h"
+#include "tegula/Codegen/TileFile.h"
 #include "tegula/Compiler/Explain.h"
 #include "tegula/Layout/Strided.h"
 #include "tegula/Simulator/Simulator.h"
@@ -240,6 +241,14 @@ void python::bindCompiler(py::module_ &module) {
   module.def("compile", compile);
   module.def("explain", [](std::string_view blockIR) {
     return unwrap(explainKernel(blockIR), "CompilationError");
+  });
+  module.def("print_bytecode", [](std::string_view bytecode) {
+    return unwrap(codegen::printBytecode(bytecode), "CompilationError");
+  });
+  module.def("promise_multiples", [](std::string_view tileIR,
+                                     const std::vector<int64_t> &multiples) {
+    return unwrap(codegen::promiseMultiples(tileIR, multiples),
+                  "CompilationError");
   });
   module.def("translate_to_assembly", translateToAssembly);
   module.def("find_written_parameters", findWrittenParameters);

@@ -46,7 +46,7 @@ def _blame_source(file: str, error: Exception) -> Exception:
 
 
 def _find_kernel(source: str) -> Any:
-    if source.endswith((".mlir", ".tile")):
+    if source.endswith((".mlir", ".mlirbc", ".tile")):
         return source
     file, _, name = source.rpartition(":")
     spec = importlib.util.spec_from_file_location("__kernels__", file) if file else None
@@ -91,6 +91,7 @@ def _compile(options: argparse.Namespace) -> int:
         output=options.output,
         name=options.name,
         emit=options.emit,
+        large_arrays=options.large_arrays,
         num_warps=options.num_warps,
         num_stages=options.num_stages,
         extern_libs=libraries,
@@ -215,7 +216,9 @@ def _make_parser() -> argparse.ArgumentParser:
         "tegula compile kernels.py:add --signature '*fp32,*fp32,*fp32,i32,1024' \\\n"
         "    --grid 'cdiv(n,BLOCK)' --target sm_90a --target gfx942 -o out",
     )
-    compile.add_argument("kernel", help="FILE.py:NAME, or a .mlir or .tile file of tile IR")
+    compile.add_argument(
+        "kernel", help="FILE.py:NAME, or a .mlir, .mlirbc or .tile file of tile IR"
+    )
     compile.add_argument(
         "-s", "--signature", required=True, help="a type or a constant for each parameter"
     )
@@ -227,6 +230,9 @@ def _make_parser() -> argparse.ArgumentParser:
     compile.add_argument("--num-stages", type=int, metavar="N")
     compile.add_argument("--extern-lib", action="append", default=[], metavar="NAME=PATH")
     compile.add_argument("--emit", choices=STAGES, help="write only this stage")
+    compile.add_argument(
+        "--large-arrays", action="store_true", help="with --emit: for arrays of 2^31 elements or so"
+    )
 
     explain = add(
         "explain",

@@ -46,7 +46,7 @@ def bench(driver, monkeypatch, tmp_path):
 
 def tune(blocks=(128, 2048, 256, 512), **options):
     configs = [tegula.Config({"BLOCK": block}) for block in blocks]
-    return tegula.autotune(configs, key=["n", "unknown"], **options)(tegula.jit(_fill))
+    return tegula.autotune(configs, key=["n"], **options)(tegula.jit(_fill))
 
 
 def test_the_fastest_that_compiles_is_kept_for_each_key(driver, bench):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import json
 import os
@@ -44,6 +45,18 @@ def write_manifest(
         ],
     }
     return json.dumps(manifest | {"sha256": _checksum(manifest)}, indent=1).encode() + b"\n"
+
+
+def list_binaries(folder: Path, name: str) -> set[str]:
+    """The files that the manifest of the bundle `name` lists, and that still hold what it says."""
+    found = set()
+    with contextlib.suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
+        for variant in json.loads((folder / f"{name}.json").read_bytes())["variants"]:
+            path = folder / Path(variant["file"]).name
+            is_own = path.name.startswith(f"{name}.") and path.is_file()
+            if is_own and _checksum(path.read_bytes()) == variant["sha256"]:
+                found.add(path.name)
+    return found
 
 
 class Bundle:

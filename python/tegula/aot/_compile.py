@@ -5,17 +5,20 @@ from __future__ import annotations
 import os
 import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from tegula import _native
 from tegula._frontend import KernelFunction
 from tegula.aot import _bundle, _c_source, _interface
+from tegula.errors import CompilationError
 from tegula.language._constexpr import constexpr
 from tegula.runtime import _compiler, _signature
 from tegula.runtime.compiled import CompiledKernel, get_stages
 
 _OPTIONS = {"num_warps", "num_stages", "maxnreg", "enable_fp_fusion", "debug", "extern_libs"}
+_BYTECODE_MAGIC = b"ML\xefR"
 _IR_TYPES = {
     "f16": "fp16",
     "f32": "fp32",
@@ -36,14 +39,16 @@ def compile(
     output: str | os.PathLike[str],
     name: str | None = None,
     emit: str | None = None,
+    large_arrays: bool = False,
     **options: Any,
 ) -> list[Path]:
     """Compile a jit function, or a file of tile IR, into the folder `output`. Return the files.
 
     `signature` has a type or a constant for each parameter, as in `*fp32:16, i32, 1024`, and `grid`
     is up to three expressions over the parameters, as in `cdiv(n, BLOCK)`. `name` is that of the
-    files and of the C function. `emit` asks for just one stage, such as `ptx`. `options` are those
-    of a launch, such as `num_warps`. After an error, nothing has been written.
+    files and of the C function. `emit` asks for just one stage, such as `ptx`, of code that assumes
+    the signature and, unless `large_arrays` is set, that no array is large. `options` are those of
+    a launch, such as `num_warps`. After an error, nothing has been written.
     """
     source = _PythonSource(kernel) if isinstance(kernel, KernelFunction) else _IRSource(kernel)
     name = name or source.name
@@ -55,6 +60,8 @@ def compile(
     for target in targets:
         if emit not in (None, *(stages := get_stages(target))):
             raise ValueError(f"{target} has no stage {emit!r}; choose from {', '.join(stages)}")
+    if large_arrays and not emit:
+        raise ValueError("--large-arrays goes with --emit; a bundle takes arrays of any size")
     if not isinstance(signature, str) or not isinstance(grid, str):
         raise TypeError(
             "the signature and the grid are text, such as '*fp32, i32, 1024' and 'cdiv(n, BLOCK)'"
@@ -70,11 +77,20 @@ def compile(
         source.request(arguments, _compiler.Options.read(options), t, t if assembles else None)
         for t in targets
     ]
-    if emit:
-        files = {f"{name}.{r.target}.{emit}": _emit_stage(r, arguments, emit) for r in requests}
-    else:
+    earlier = _bundle.list_binaries(Path(output), name)
+    if not emit:
         files = _make_bundle(name, arguments, interface, requests)
-    return _write_all(Path(output), files)
+        return _write_all(Path(output), files, stale=earlier - files.keys())
+    files = {
+        f"{name}.{request.target}.{emit}": _emit_stage(request, arguments, emit, large_arrays)
+        for request in requests
+    }
+    if taken := earlier & files.keys():
+        raise ValueError(
+            f"{Path(output, min(taken))} is part of a bundle\n"
+            "help: emit into another folder, or under another --name"
+        )
+    return _write_all(Path(output), files, stale=())
 
 
 class _PythonSource:
@@ -99,11 +115,22 @@ class _PythonSource:
         return _signature.make_request(self._kernel, declared, *settings)[0]
 
 
+def _read_tile_ir(path: str | os.PathLike[str]) -> str:
+    data = Path(path).read_bytes()
+    if not data.startswith(_BYTECODE_MAGIC):
+        return data.decode("utf-8-sig", errors="replace")
+    try:
+        return _native.print_bytecode(data)
+    except CompilationError as error:
+        help = f"{path} is not valid bytecode of tile IR; if it was damaged, emit it again"
+        raise CompilationError(error.message, help) from None
+
+
 class _IRSource:
     signature_help = "tile IR has no constexprs or other constants left, so leave them out"
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._text = Path(path).read_bytes().decode("utf-8-sig", errors="replace")
+        self._text = _read_tile_ir(path)
         _compiler.check_tile_ir(self._text, os.fspath(path))
         code = re.sub(r'"(?:[^"\\\n]|\\.)*"|//.*', "", self._text)
         heading = re.search(r"func\.func\s+@(\w+)\s*\(((?:[^{}]|\{[^{}]*=[^{}%]*\})*)", code)
@@ -137,11 +164,17 @@ def _samples(arguments: Sequence[_interface.Argument]) -> list[Any]:
 
 
 def _emit_stage(
-    request: _compiler.Request, arguments: Sequence[_interface.Argument], stage: str
+    request: _compiler.Request,
+    arguments: Sequence[_interface.Argument],
+    stage: str,
+    large_arrays: bool,
 ) -> bytes:
     if stage == "tile":
         return request.tile_ir.encode()
-    return _compiler.build(request, _samples(arguments)[0]).stages[stage]
+    # Nothing will check guards for this code, so the hints go into the IR.
+    multiples = [argument.multiple_of for argument in _interface.at_run_time(arguments)]
+    hinted = request._replace(tile_ir=_native.promise_multiples(request.tile_ir, multiples))
+    return _compiler.build(hinted, None, large_arrays).stages[stage]
 
 
 def _make_bundle(
@@ -172,7 +205,7 @@ def _make_bundle(
     }
 
 
-def _write_all(folder: Path, files: dict[str, bytes]) -> list[Path]:
+def _write_all(folder: Path, files: dict[str, bytes], stale: Iterable[str]) -> list[Path]:
     """Nothing takes its place until all has been written."""
     folder.mkdir(parents=True, exist_ok=True)
     if taken := [name for name in files if (folder / name).is_dir()]:
@@ -180,4 +213,7 @@ def _write_all(folder: Path, files: dict[str, bytes]) -> list[Path]:
     with tempfile.TemporaryDirectory(dir=folder, prefix=".tegula-") as staging:
         for name, data in files.items():
             Path(staging, name).write_bytes(data)
-        return [Path(staging, name).replace(folder / name) for name in files]
+        written = [Path(staging, name).replace(folder / name) for name in files]
+    for name in stale:
+        (folder / name).unlink(missing_ok=True)
+    return written

@@ -13,6 +13,7 @@ from typing import Any
 from tegula import _native, testing
 from tegula._lazy import cached_property
 from tegula.runtime import _tuning
+from tegula.runtime._launcher import OPTIONS
 from tegula.runtime.kernel import JITFunction, KernelInterface
 
 _Hook = Callable[..., Any]
@@ -120,6 +121,12 @@ class Autotuner(KernelInterface[Any]):
             if isinstance(config, Mapping):
                 raise TypeError(f"a configuration is a tegula.Config, as in Config({config!r})")
         self.keys = list(key)
+        if unknown := set(self.keys).difference(arg_names, OPTIONS):
+            warnings.warn(
+                f"the kernel has no parameter {', '.join(sorted(map(repr, unknown)))}, so that part "
+                f"of `key` never makes it tune again; it has {', '.join(arg_names)}",
+                stacklevel=3,
+            )
         self.cache: dict[tuple[Any, ...], Config] = {}
         self.reset_to_zero = list(reset_to_zero or ())
         self.restore_value = list(restore_value or ())

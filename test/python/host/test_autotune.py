@@ -136,3 +136,14 @@ def test_a_misspelt_array_to_reset_is_pointed_out():
     with pytest.warns(UserWarning, match="no parameter 'totl'") as caught:
         tegula.autotune(configs(64), ["n"], reset_to_zero=["totl"])(tegula.jit(_add))
     assert caught[0].filename == __file__
+
+
+def test_a_key_that_names_no_parameter_warns_and_still_runs(device):
+    with pytest.warns(UserWarning, match="no parameter 'N', so") as caught:
+        kernel = tegula.autotune(configs(64, 128), ["N", "n"], restore_value=["x"])(
+            tegula.jit(_add)
+        )
+    assert caught[0].filename == __file__
+    x = torch.ones(200, device=device)
+    kernel[grid](x, torch.zeros(1, device=device), 200)
+    assert (x == 2).all()

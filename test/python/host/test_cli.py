@@ -110,7 +110,7 @@ def test_tile_ir_compiles_as_its_source_does(tegula, tmp_path):
         "sm_80",
         "-s",
     ]
-    tegula(*from_ir, "*fp32,*fp32,*fp32,u32")
+    tegula(*from_ir, "*fp32,*fp32,*fp32:16,u32")
     assert (tmp_path / "add.sm_80.ptx").read_text() == (tmp_path / "direct.sm_80.ptx").read_text()
     assert "`y` is *fp32 in the IR" in tegula(*from_ir, "*fp32,*fp16,*fp32,i32", status=1)
     assert "leave them out" in tegula(*from_ir, "*fp32,*fp32,*fp32,i32,1024", status=1)
