@@ -68,7 +68,7 @@ Storage python::readStorage(py::handle tensor) {
 
 /// The Python half of this file.
 static py::object getHelper(const char *name) {
-  return py::module_::import("tegula.runtime._arguments").attr(name);
+  return py::module_::import("tegula.runtime._launch.arguments").attr(name);
 }
 
 static ArgumentKind getKind(py::handle object) {

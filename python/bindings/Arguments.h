@@ -66,7 +66,7 @@ struct Slot {
 /// Null if there is none of that name. Any pointer is an "address".
 const ScalarType *findScalarType(std::string_view name);
 
-/// What to do with the objects of a class. `classify` in _arguments.py decides.
+/// What to do with the objects of a class. `classify` in arguments.py decides.
 enum class ArgumentKind : uint8_t {
   Tensor,
   Array,

@@ -26,7 +26,9 @@ from tegula.runtime import (
     jit,
     reinterpret,
 )
+from tegula.runtime._driver import set_allocator
 from tegula.runtime.chips import options
+from tegula.runtime.sizes import cdiv, next_power_of_2
 
 __version__ = "0.1.0"
 
@@ -68,22 +70,6 @@ def __getattr__(name: str) -> Any:
 
         return tegula.aot
     raise AttributeError(f"module 'tegula' has no attribute {name!r}")
-
-
-@constexpr_function
-def cdiv(x: Any, y: Any) -> Any:
-    """Return `x / y`, rounded up."""
-    return (x + y - 1) // y
-
-
-@constexpr_function
-def next_power_of_2(n: int) -> int:
-    """Return the least power of two that is at least `n`, or 0 for 0."""
-    return 1 << (int(n) - 1).bit_length() if n > 0 else 0
-
-
-def set_allocator(allocator: Any) -> None:
-    """Accept Triton's allocator for descriptors made in kernels, which take no memory here."""
 
 
 def install_as_triton() -> None:

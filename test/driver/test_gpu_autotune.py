@@ -10,7 +10,9 @@ import pytest
 import tegula
 import tegula.language as tl
 from tegula import _cli
-from tegula.runtime import _cache, _tuning, compiled
+from tegula.runtime import _cache, compiled
+from tegula.runtime._driver import timing
+from tegula.runtime.autotuner import _search
 from tegula.tools.tensor_descriptor import TensorDescriptor
 
 
@@ -40,7 +42,7 @@ class Bench:
 def bench(driver, monkeypatch, tmp_path):
     monkeypatch.setenv("TEGULA_CACHE_DIR", str(tmp_path))
     bench = Bench(driver)
-    monkeypatch.setattr(tegula.testing, "do_bench", bench)
+    monkeypatch.setattr(timing, "do_bench", bench)
     return bench
 
 
@@ -74,7 +76,7 @@ def test_a_tuned_launch_is_native_and_obeys_the_cache(driver, bench, monkeypatch
     kernel, out = tune(), torch.Tensor(1024)
     kernel[grid](out, 1024)
     driver.events()
-    monkeypatch.delattr(_tuning, "Launch")
+    monkeypatch.delattr(_search, "Launch")
     kernel[grid](out, n=1024)
     kernel.cache[1024, "torch.float32"] = tegula.Config({"BLOCK": 64}, num_warps=1)
     kernel[grid](out, 1024)

@@ -10,8 +10,7 @@ from typing import Any
 
 from tegula._explain import page
 from tegula._explain.findings import Finding
-from tegula._explain.report import Report
-from tegula.runtime.compiled import CompiledKernel
+from tegula._explain.report import Kernel, Report
 
 JSON_VERSION = 1
 _MARGIN = " " * 6 + "| "
@@ -20,7 +19,7 @@ _MARGIN = " " * 6 + "| "
 class Explanation:
     """`str` gives the text for a terminal. A notebook shows the page."""
 
-    def __init__(self, kernels: Iterable[CompiledKernel]) -> None:
+    def __init__(self, kernels: Iterable[Kernel]) -> None:
         self._reports = [Report(kernel) for kernel in kernels]
 
     def to_dict(self) -> dict[str, Any]:

@@ -7,13 +7,12 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-import tegula
 from tegula import _native
 
 Facts = dict[str, Any]
 Place = tuple[str, int, int]
 
-_PACKAGE = os.path.dirname(tegula.__file__) + os.sep
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _VECTOR_BYTES = 16
 _ACCESSES = {"load": "load", "copy": "load", "store": "store", "atomic": "atomic"}
 _WINDOWS = {"copy_window": "load", "store_window": "store"}

@@ -5,17 +5,30 @@ from __future__ import annotations
 import ast
 import json
 import linecache
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple, Protocol
 
 from tegula import _native
 from tegula._explain.findings import Facts, Finding, Place, Reader, count, size, tile, users_frames
-from tegula.runtime import _driver
-from tegula.runtime.compiled import CompiledKernel, get_stages
 
 # A multiprocessor's registers lie in four files, and a thread gets them eight at a time.
 _REGISTER_FILES, _REGISTER_GRAIN = 4, 8
 _SHARED_GRAIN = 128
+
+
+class Kernel(Protocol):
+    """What is read of a `CompiledKernel`."""
+
+    name: str
+    asm: Mapping[str, Any]
+    _constants: tuple[str, ...]
+
+    @property
+    def metadata(self) -> Any: ...
+    @property
+    def _build(self) -> Any: ...
+    @property
+    def n_regs(self) -> int: ...
 
 
 class Line(NamedTuple):
@@ -73,13 +86,13 @@ def _function_lines(file: str, wanted: set[int]) -> list[int]:
 
 
 class Report:
-    def __init__(self, kernel: CompiledKernel) -> None:
+    def __init__(self, kernel: Kernel) -> None:
         self.name, self.target = kernel.name, kernel.metadata.target
-        self.assembly_name = get_stages(self.target)[-2]
+        self.assembly_name = list(kernel.asm)[-2]
         self.assembly: str = kernel.asm[self.assembly_name]
         registers, usage = kernel.n_regs, kernel._build.usage
-        facts = json.loads(_native.explain(kernel._build.stages["block"]))
-        chip = _driver.get_chip(self.target)
+        facts = json.loads(_native.explain(kernel.asm["block"].encode()))
+        chip = next(chip for chip in _native.get_chips() if chip.name == self.target)
         warps = kernel.metadata.threads // chip.warp_size
         self._home = users_frames(facts["stack"]) or ((kernel.name, 1, 1),)
         self._facts = {
@@ -88,7 +101,7 @@ class Report:
             "num_stages": kernel.metadata.num_stages,
             "warps": warps,
             "roles": facts["roles"],
-            "cluster_size": kernel._variant.cluster_size,
+            "cluster_size": _native.Variant(kernel.asm["plan"].encode()).cluster_size,
             "is_persistent": facts["is_persistent"],
             "registers": registers,
             "spilled_bytes": usage["spilled_bytes"],

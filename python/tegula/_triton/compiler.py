@@ -14,8 +14,10 @@ from typing import Any
 from tegula import runtime
 from tegula._lazy import cached_property
 from tegula.language._constexpr import constexpr
-from tegula.runtime import _compiler, _driver, _signature, _sites
-from tegula.runtime._launcher import OPTIONS, Family, Launcher
+from tegula.runtime import _compiler, _driver
+from tegula.runtime._launch import sites
+from tegula.runtime._launch.arguments import make_slot
+from tegula.runtime._launch.launcher import Family, Launcher
 
 
 class ASTSource:
@@ -42,7 +44,7 @@ class ASTSource:
         if name in self.constants:
             return constexpr(self.constants[name])
         if self.signature.get(name, "constexpr") != "constexpr":
-            return _signature.parse_type(self.signature[name])
+            return _compiler.parse_type(self.signature[name])
         if parameter.has_default:
             return constexpr(parameter.default)
         raise ValueError(f"the signature of `{self.name}` has no type or value for `{name}`")
@@ -56,7 +58,9 @@ class Backend:
         return f"{self.target.backend}-{self.target.arch}"
 
     def parse_options(self, options: Mapping[str, Any]) -> SimpleNamespace:
-        return SimpleNamespace(**dict.fromkeys(OPTIONS) | _compiler.Options.read(options)._asdict())
+        return SimpleNamespace(
+            **dict.fromkeys(_compiler.OPTIONS) | _compiler.Options.read(options)._asdict()
+        )
 
 
 def make_backend(target: _driver.GPUTarget) -> Backend:
@@ -73,7 +77,7 @@ class CompiledKernel(runtime.CompiledKernel):
     ) -> None:
         super().__init__(request, _compiler.build(request, sample))
         self.src = src
-        self._slots = list(map(_signature.make_slot, src.fn.arg_names, declared))
+        self._slots = list(map(make_slot, src.fn.arg_names, declared))
         self._request = request
 
     def __getitem__(self, grid: Any) -> Any:
@@ -92,7 +96,7 @@ class CompiledKernel(runtime.CompiledKernel):
     def _launcher(self) -> Launcher:
         return Launcher(self.name, self._slots, self._make_family)
 
-    def _make_family(self, key: Any, arguments: Any, site: _sites.Site) -> Family:
+    def _make_family(self, key: Any, arguments: Any, site: sites.Site) -> Family:
         request = self._request._replace(target=site.target, chip=site.chip)
         return Family(request, [], [self] if request == self._request else [])
 
@@ -116,8 +120,8 @@ def compile(
     else:
         raise ValueError(f"Tegula has no back end for {target.backend!r}")
     declared = list(map(src._declare, src.fn.params))
-    request, _ = _signature.make_request(
+    request, _ = _compiler.make_request(
         src.fn, declared, _compiler.Options.read(options or {}), *chips
     )
     hinted = [path[0] for path, hints in src.attrs.items() if hints]
-    return CompiledKernel(src, declared, request, _signature.make_sample(declared, hinted))
+    return CompiledKernel(src, declared, request, _compiler.make_sample(declared, hinted))

@@ -9,11 +9,10 @@ import os
 from types import SimpleNamespace
 from typing import Any
 
-import tegula
-from tegula import _native, errors, runtime, testing
-from tegula._frontend import ConstexprFunction
+from tegula import _native, errors, language, runtime, testing
+from tegula._frontend import ConstexprFunction, constexpr_function
 from tegula._triton import compiler
-from tegula.runtime import _arrays, _cache, _driver
+from tegula.runtime import _arrays, _cache, _driver, sizes
 from tegula.tools import tensor_descriptor
 
 VERSION = "3.6.0"
@@ -83,17 +82,17 @@ def describe() -> dict[str, dict[str, Any]]:
         runtime.JITFunction,
         runtime.KernelInterface,
         runtime.reinterpret,
-        tegula.constexpr_function,
+        constexpr_function,
     )
     compiling = _named(
         compiler.ASTSource, compiler.CompiledKernel, compiler.compile, compiler.make_backend
     )
-    helpers = _named(runtime.jit, tegula.cdiv, tegula.next_power_of_2, tegula.set_allocator)
+    helpers = _named(runtime.jit, sizes.cdiv, sizes.next_power_of_2, _driver.set_allocator)
     driver = {"driver": runtime.driver}
     backend = SimpleNamespace(driver=_driver.Driver, compiler=compiler.Backend)
     hooks = SimpleNamespace(launch_enter_hook=None, launch_exit_hook=None, interpret=False)
     return {
-        "triton": {"__version__": VERSION, "language": tegula.language}
+        "triton": {"__version__": VERSION, "language": language}
         | (failures | diagnostics | tuning | kernels | helpers | _named(compiler.compile)),
         "triton.backends": {"backends": {"nvidia": backend}},
         "triton.backends.compiler": _named(_driver.GPUTarget),

@@ -12,7 +12,7 @@ from tegula import _native, runtime
 from tegula._frontend import DescriptorType
 from tegula.language import _types
 from tegula.language._constexpr import constexpr
-from tegula.runtime import _arrays, _compiler, _driver, _signature
+from tegula.runtime import _arrays, _compiler, _driver
 
 TORCH_MODULE = "torch._higher_order_ops.triton_kernel_wrap"
 
@@ -54,12 +54,12 @@ def _find_written(
         for parameter in kernel.params
     ]
     options, target = _compiler.Options.read(arguments), _driver.current_target()
-    request, _ = _signature.make_request(kernel, declared, options, target, None)
+    request, _ = _compiler.make_request(kernel, declared, options, target, None)
     written = _native.find_written_parameters(request.tile_ir)
     if written is None:
         return set(arguments)
     pairs = zip(kernel.arg_names, declared, strict=True)
-    owners = [name for name, argument in pairs for _ in _signature.flatten(argument)]
+    owners = [name for name, argument in pairs for _ in _compiler.flatten(argument)]
     return {owners[position] for position in written}
 
 

@@ -13,7 +13,9 @@ from typing import Any, NamedTuple
 from tegula import _native
 from tegula.aot._interface import Argument
 from tegula.errors import LaunchError
-from tegula.runtime import _signature, _sites
+from tegula.runtime import _compiler
+from tegula.runtime._launch import sites
+from tegula.runtime._launch.arguments import make_slot
 
 _VERSION = 1
 
@@ -64,14 +66,14 @@ class Bundle:
 
     def __init__(self, manifest: dict[str, Any], folder: Path) -> None:
         self.name: str = manifest["name"]
-        self._types = {p["name"]: _signature.parse_type(p["type"]) for p in manifest["parameters"]}
+        self._types = {p["name"]: _compiler.parse_type(p["type"]) for p in manifest["parameters"]}
         self._bundle = _native.Bundle("\n".join([*manifest["interface"], ""]))
         for variant in manifest["variants"]:
             binary = (folder / Path(variant["file"]).name).read_bytes()
             if _checksum(binary) != variant["sha256"]:
                 raise ValueError(f"{variant['file']} has changed")
             self._bundle.add("\n".join([*variant["plan"], ""]), binary)
-        slots = [_signature.make_slot(*item) for item in self._types.items()]
+        slots = [make_slot(*item) for item in self._types.items()]
         self._dispatcher = _native.Dispatcher(self.name, slots, (), self._launch)
 
     def __call__(self, *args: Any, stream: int | None = None, **kwargs: Any) -> None:
@@ -80,7 +82,7 @@ class Bundle:
     def _launch(
         self, key: Any, arguments: list[Any], values: _native.LaunchValues, arrays: Any
     ) -> None:
-        pointers = _sites.describe(arrays)
+        pointers = sites.describe(arrays)
         given = {pointer.name: pointer.array.dtype for pointer in pointers}
         for (name, expected), entry in zip(self._types.items(), key, strict=False):
             is_number = isinstance(entry, str)
@@ -92,7 +94,7 @@ class Bundle:
                 f"`{self.name}` was compiled ahead of time, so it runs only on arrays on a GPU\n"
                 "help: to simulate, launch the jit function"
             )
-        gpu = _sites.Gpu(values, pointers)
+        gpu = sites.Gpu(values, pointers)
         with gpu.ordered(stream=arguments[-2]) as stream:
             self._bundle.launch(gpu.device, values, stream)
 

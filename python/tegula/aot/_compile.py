@@ -14,7 +14,7 @@ from tegula._frontend import KernelFunction
 from tegula.aot import _bundle, _c_source, _interface
 from tegula.errors import CompilationError
 from tegula.language._constexpr import constexpr
-from tegula.runtime import _compiler, _signature
+from tegula.runtime import _compiler
 from tegula.runtime.compiled import CompiledKernel, get_stages
 
 _OPTIONS = {"num_warps", "num_stages", "maxnreg", "enable_fp_fusion", "debug", "extern_libs"}
@@ -112,7 +112,7 @@ class _PythonSource:
         self, arguments: Sequence[_interface.Argument], *settings: Any
     ) -> _compiler.Request:
         declared = [argument.declared for argument in arguments]
-        return _signature.make_request(self._kernel, declared, *settings)[0]
+        return _compiler.make_request(self._kernel, declared, *settings)[0]
 
 
 def _read_tile_ir(path: str | os.PathLike[str]) -> str:
@@ -158,7 +158,7 @@ def _samples(arguments: Sequence[_interface.Argument]) -> list[Any]:
     declared = [argument.declared for argument in arguments]
     hinted = [i for i, argument in enumerate(arguments) if argument.multiple_of > 1]
     return [
-        *(_signature.make_sample(declared, ones) for ones in (range(len(declared)), hinted)),
+        *(_compiler.make_sample(declared, ones) for ones in (range(len(declared)), hinted)),
         None,
     ]
 

@@ -11,7 +11,7 @@ from tegula import _native
 from tegula.errors import LaunchError
 from tegula.language import _types
 from tegula.language._constexpr import constexpr
-from tegula.runtime import _signature
+from tegula.runtime import _compiler
 
 _OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.FloorDiv: "/", ast.Mod: "%"}
 _FUNCTIONS = {
@@ -54,7 +54,7 @@ def _parse_argument(name: str, item: str) -> Argument:
             return Argument(name, text, constexpr(element))
         if not re.fullmatch(r"\*?[a-z]\w*", text):
             return Argument(name, item, constexpr(ast.literal_eval(item)))
-        declared = _signature.parse_type(text)
+        declared = _compiler.parse_type(text)
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         raise problem from None
     if hint == "1" and declared.is_int():

@@ -11,9 +11,10 @@ from typing import Any, Generic, TypeVar, overload
 from tegula._frontend import KernelFunction
 from tegula._lazy import cached_property
 from tegula.language._builder import active_builder
-from tegula.runtime import _arguments, _cache, _compiler, _signature
-from tegula.runtime._launcher import OPTIONS, Family, Launcher, Slot
-from tegula.runtime._sites import Site
+from tegula.runtime import _cache, _compiler
+from tegula.runtime._launch.arguments import Slot, declare, scalar_name, stand_in
+from tegula.runtime._launch.launcher import Family, Launcher
+from tegula.runtime._launch.sites import Site
 from tegula.runtime.compiled import CompiledKernel
 
 _T = TypeVar("_T")
@@ -89,10 +90,10 @@ class JITFunction(KernelFunction, KernelInterface[_T]):
         constants = {parameter.name for parameter in self.params if parameter.is_constexpr}
         names = (*self.arg_names, *[""] * len(args))
         args = tuple(
-            value if name in constants else _arguments.stand_in(value)
+            value if name in constants else stand_in(value)
             for name, value in zip(names, args, strict=False)
         )
-        kwargs = {k: v if k in constants else _arguments.stand_in(v) for k, v in kwargs.items()}
+        kwargs = {k: v if k in constants else stand_in(v) for k, v in kwargs.items()}
         return self._launcher.launch(grid or (1,), *args, **kwargs, _warmup=True)
 
     def add_pre_run_hook(self, hook: Callable[..., Any]) -> None:
@@ -135,7 +136,7 @@ class JITFunction(KernelFunction, KernelInterface[_T]):
                 parameter.name,
                 parameter.is_constexpr,
                 not {parameter.name, parameter.num} & set(self.do_not_specialize),
-                _arguments.scalar_name(parameter.annotation_type),
+                scalar_name(parameter.annotation_type),
                 (parameter.default,) if parameter.has_default else (),
             )
             for parameter in self.params
@@ -149,11 +150,11 @@ class JITFunction(KernelFunction, KernelInterface[_T]):
 
     def _emit(self, key: Sequence[Any], arguments: Sequence[Any], site: Site) -> Family:
         # A parameter that has an option's name serves as that option too.
-        given = dict(zip(OPTIONS, arguments[len(self.params) :], strict=True))
+        given = dict(zip(_compiler.OPTIONS, arguments[len(self.params) :], strict=True))
         given |= zip(self.arg_names, arguments, strict=False)
         options = _compiler.Options.read(given | {"debug": given["debug"] or self.debug})
-        declared = list(map(_arguments.declare, self.params, key, arguments))
-        return Family(*_signature.make_request(self, declared, options, site.target, site.chip), [])
+        declared = list(map(declare, self.params, key, arguments))
+        return Family(*_compiler.make_request(self, declared, options, site.target, site.chip), [])
 
 
 @overload

@@ -164,7 +164,7 @@ def test_names_stay_text_in_c_and_in_commands(tegula, tmp_path):
 def test_a_file_that_python_cannot_run_is_blamed(tegula, tmp_path, line, message):
     (tmp_path / "broken.py").write_text(f"import triton\n{line}\n")
     output = tegula("compile", "broken.py:add", *ADD[1:], status=1)
-    assert message in output and "_cli.py" not in output
+    assert message in output and "_cli/" not in output
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 import itertools
+import time
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from tegula import testing
 def work(monkeypatch):
     """A function that takes 1, 2 and 6 ms in turn, on a clock that nothing else moves."""
     now, durations = [0.0], itertools.cycle([0.001, 0.002, 0.006])
-    monkeypatch.setattr(testing.time, "perf_counter", lambda: now[0])
+    monkeypatch.setattr(time, "perf_counter", lambda: now[0])
     monkeypatch.setattr(torch.cuda, "is_initialized", lambda: False)
     return lambda: now.append(now.pop() + next(durations))
 

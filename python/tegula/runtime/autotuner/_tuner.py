@@ -1,8 +1,7 @@
-"""`@tegula.autotune` and `@tegula.heuristics`: they fill in some arguments of each launch."""
+"""A kernel under `@tegula.autotune`, with the attributes that libraries read and set."""
 
 from __future__ import annotations
 
-import itertools
 import sys
 import threading
 import types
@@ -10,82 +9,17 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from tegula import _native, testing
+from tegula import _native
 from tegula._lazy import cached_property
-from tegula.runtime import _tuning
-from tegula.runtime._launcher import OPTIONS
+from tegula.runtime._compiler import OPTIONS
+from tegula.runtime._driver import timing
+from tegula.runtime.autotuner import _search
+from tegula.runtime.autotuner._config import Config
 from tegula.runtime.kernel import JITFunction, KernelInterface
 
 _Hook = Callable[..., Any]
 # The attributes of an autotuner that its native launch holds, in order, with the types it can read.
 _BOUND = {"arg_names": list, "configs": list, "cache": dict, "keys": list, "fn": object}
-
-
-class Config:
-    """Values for some of a kernel's parameters, with launch options, for `autotune` to try.
-
-    `pre_hook` is called with a dictionary of all the arguments before each launch.
-    """
-
-    __slots__ = ("__dict__", "__weakref__", "_summary")
-
-    def __init__(
-        self,
-        kwargs: dict[str, Any],
-        num_warps: int = 4,
-        num_stages: int = 3,
-        num_ctas: int = 1,
-        maxnreg: int | None = None,
-        pre_hook: _Hook | None = None,
-        ir_override: None = None,
-    ) -> None:
-        if ir_override is not None:
-            raise ValueError("ir_override takes Triton's IR, which Tegula cannot compile")
-        self.kwargs = kwargs
-        self.num_warps = num_warps
-        self.num_stages = num_stages
-        self.num_ctas = num_ctas
-        self.maxnreg = maxnreg
-        self.pre_hook = pre_hook
-        self.ir_override = ir_override
-
-    def all_kwargs(self) -> dict[str, Any]:
-        """The keywords that a launch with this configuration takes."""
-        return {**self.kwargs, **self._options()}
-
-    def _options(self) -> dict[str, Any]:
-        names = ("num_warps", "num_ctas", "num_stages", "maxnreg")
-        return {name: value for name in names if (value := getattr(self, name)) is not None}
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        super().__setattr__(name, value)
-        super().__setattr__("_summary", None)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self)
-
-    def _summarize(self) -> tuple[Any, ...] | None:
-        """For the native launch: `kwargs`, then the name and the value of each option."""
-        if self.pre_hook or type(self.kwargs) is not dict:
-            return None
-        summary = self.kwargs, *itertools.chain(*self._options().items())
-        super().__setattr__("_summary", summary)
-        return summary
-
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Config):
-            return NotImplemented
-        return self.all_kwargs() == other.all_kwargs() and self.pre_hook == other.pre_hook
-
-    def __hash__(self) -> int:
-        return hash((frozenset(self.all_kwargs().items()), self.pre_hook))
-
-    def __str__(self) -> str:
-        items = self.all_kwargs() | {"maxnreg": self.maxnreg}
-        return ", ".join(f"{name}: {value}" for name, value in items.items())
-
-    def __repr__(self) -> str:
-        return f"Config({self})"
 
 
 class _Call(threading.local):
@@ -169,7 +103,7 @@ class Autotuner(KernelInterface[Any]):
     def run(self, *args: Any, grid: Any, warmup: bool = False, **kwargs: Any) -> Any:
         self.nargs = named = dict(zip(self.arg_names, args, strict=False))
         try:
-            launch = _tuning.Launch(self, args, kwargs | {"grid": grid}, named | kwargs)
+            launch = _search.Launch(self, args, kwargs | {"grid": grid}, named | kwargs)
             config = self.configs[0] if len(self.configs) == 1 else launch.choose(warmup)
             self.best_config = config
             keywords = launch.keywords_with(config)
@@ -183,7 +117,7 @@ class Autotuner(KernelInterface[Any]):
         """Compile each configuration that fits the chip, without launching."""
         self.nargs = named = dict(zip(self.arg_names, args, strict=False))
         try:
-            launch = _tuning.Launch(self, args, kwargs | {"grid": grid}, named | kwargs)
+            launch = _search.Launch(self, args, kwargs | {"grid": grid}, named | kwargs)
             return [kernel for _, kernel in launch.compile(self.prune_configs(launch.keywords))]
         finally:
             self.nargs = None
@@ -210,8 +144,8 @@ class Autotuner(KernelInterface[Any]):
             return self._do_bench(call, quantiles=quantiles)
         rep = self.num_reps or 100
         if self.use_cuda_graph:
-            return testing.do_bench_cudagraph(call, rep=rep, quantiles=quantiles)
-        return testing.do_bench(call, warmup=self.num_warmups or 25, rep=rep, quantiles=quantiles)
+            return timing.do_bench_cudagraph(call, rep=rep, quantiles=quantiles)
+        return timing.do_bench(call, warmup=self.num_warmups or 25, rep=rep, quantiles=quantiles)
 
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, value)
@@ -237,88 +171,12 @@ class Autotuner(KernelInterface[Any]):
     def _prepare_trial(self, arguments: dict[str, Any], reset_only: bool = False) -> None:
         for name in self.reset_to_zero:
             if arguments.get(name) is not None:
-                _tuning.overwrite(arguments[name], None)
+                _search.overwrite(arguments[name], None)
         if not reset_only:
             names = [name for name in self.restore_value if arguments.get(name) is not None]
-            self._saved = {name: _tuning.duplicate(arguments[name]) for name in names}
+            self._saved = {name: _search.duplicate(arguments[name]) for name in names}
 
     def _undo_trial(self, arguments: dict[str, Any], exception: BaseException | None) -> None:
         for name, saved in self._saved.items():
-            _tuning.overwrite(arguments[name], saved)
+            _search.overwrite(arguments[name], saved)
         self._saved = {}
-
-
-class Heuristics(KernelInterface[Any]):
-    """A kernel under `@tegula.heuristics`."""
-
-    def __init__(self, fn: Any, arg_names: list[str], values: Mapping[str, _Hook]) -> None:
-        self.fn = fn
-        self.arg_names = arg_names
-        self.values = values
-
-    def run(self, *args: Any, grid: Any, warmup: bool = False, **kwargs: Any) -> Any:
-        named = dict(zip(self.arg_names, args, strict=False), grid=grid, warmup=warmup) | kwargs
-        for name, compute in self.values.items():
-            named[name] = kwargs[name] = compute(named)
-        if warmup:
-            return self.fn.warmup(*args, grid=grid, **kwargs)
-        return self.fn[grid](*args, **kwargs)
-
-
-def _check_is_kernel(fn: Any, decorator: str) -> None:
-    if not hasattr(fn, "arg_names"):
-        raise TypeError(f"@tegula.{decorator} goes above @tegula.jit, but was given {fn!r}")
-
-
-def autotune(
-    configs: Iterable[Config] | None,
-    key: Sequence[str],
-    prune_configs_by: Mapping[str, Any] | None = None,
-    reset_to_zero: Sequence[str] | None = None,
-    restore_value: Sequence[str] | None = None,
-    pre_hook: _Hook | None = None,
-    post_hook: _Hook | None = None,
-    warmup: float | None = None,
-    rep: float | None = None,
-    use_cuda_graph: bool = False,
-    do_bench: _Hook | None = None,
-    cache_results: bool = False,
-) -> Callable[[Any], Autotuner]:
-    """Launch with the fastest of `configs`.
-
-    They are timed again whenever an argument named in `key`, or the type of an array, takes a new
-    value. Timing runs the kernel many times: the arrays in `reset_to_zero` are cleared before each
-    trial, and those in `restore_value` are put back after it. With host arrays nothing is timed,
-    and the first configuration that compiles is taken.
-    """
-
-    def decorate(fn: Any) -> Autotuner:
-        _check_is_kernel(fn, "autotune")
-        return Autotuner(
-            fn,
-            fn.arg_names,
-            configs,
-            key,
-            reset_to_zero,
-            restore_value,
-            pre_hook,
-            post_hook,
-            prune_configs_by,
-            warmup,
-            rep,
-            use_cuda_graph,
-            do_bench,
-            cache_results,
-        )
-
-    return decorate
-
-
-def heuristics(values: Mapping[str, _Hook]) -> Callable[[Any], Heuristics]:
-    """Compute the named arguments at each launch, in order, from a dictionary of the others."""
-
-    def decorate(fn: Any) -> Heuristics:
-        _check_is_kernel(fn, "heuristics")
-        return Heuristics(fn, fn.arg_names, values)
-
-    return decorate

@@ -12,15 +12,17 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from tegula import _native, testing
+from tegula import _native
 from tegula.errors import CompileTimeAssertionFailure, OutOfResources, PTXASError
 from tegula.runtime import _arrays, _cache, _driver, _settings
+from tegula.runtime._driver import timing
+from tegula.runtime.autotuner._config import Config
 from tegula.runtime.compiled import CompiledKernel
 from tegula.runtime.kernel import JITFunction
 from tegula.tools.tensor_descriptor import TensorDescriptor
 
 if TYPE_CHECKING:
-    from tegula.runtime.autotuner import Autotuner, Config
+    from tegula.runtime.autotuner._tuner import Autotuner
 
 # What says that a configuration is unfit, and not that the kernel is wrong.
 _UNFIT = (OutOfResources, PTXASError, CompileTimeAssertionFailure)
@@ -198,11 +200,11 @@ class Launch:
         if tuner._do_bench or tuner.num_reps or tuner.num_warmups or tuner.use_cuda_graph:
             ranking = rank(configs, tuner.do_bench)
         else:
-            ranking = rank(configs, functools.partial(testing.do_bench, warmup=1, rep=_HEAT_MS))
+            ranking = rank(configs, functools.partial(timing.do_bench, warmup=1, rep=_HEAT_MS))
             limit = timings[ranking[0]][0] * _CLOSE
             finalists = [config for config in ranking[:_FINALISTS] if timings[config][0] <= limit]
             if len(finalists) > 1:
-                bench = functools.partial(testing.do_bench, warmup=_HEAT_MS, rep=_FINAL_MS)
+                bench = functools.partial(timing.do_bench, warmup=_HEAT_MS, rep=_FINAL_MS)
                 ranking = rank(finalists, bench)
         tuner.configs_timings = timings
         return ranking[0]

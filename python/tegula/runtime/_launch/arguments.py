@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import sys
 import types
-from typing import Any
+from typing import Any, NamedTuple
 
 from tegula._frontend import ConstexprFunction, DescriptorType, KernelFunction, Parameter
 from tegula.language import _types
@@ -25,6 +25,24 @@ _CONSTANTS = (
     KernelFunction,
     ConstexprFunction,
 )
+
+
+class Slot(NamedTuple):
+    """How the native code is to read one parameter."""
+
+    name: str
+    is_constexpr: bool = False
+    # Whether the integer 1 becomes a constant.
+    specializes: bool = False
+    # Such as "i32". If empty, each number decides its own type.
+    scalar: str = ""
+    # Holds the default, if there is one.
+    default: tuple[Any, ...] = ()
+
+
+def make_slot(name: str, declared: Any) -> Slot:
+    scalar = scalar_name(declared) if isinstance(declared, _types.dtype) else ""
+    return Slot(name, isinstance(declared, constexpr), scalar=scalar)
 
 
 def classify(cls: type) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tegula.runtime import _arrays
-from tegula.runtime._driver import driver
+from tegula.runtime._driver.queries import driver
 
 # Operations of one multiprocessor in one cycle, from this capability on: dense 16-bit ones on
 # tensor cores, and 32-bit ones without. A multiply-add counts as two.

@@ -10,13 +10,14 @@ from typing import Any
 from tegula import _native
 from tegula._frontend import DescriptorType, KernelFunction, emit_kernel
 from tegula.language import _types
-from tegula.language._constexpr import constexpr
-from tegula.runtime import _arguments, _compiler, _sites
-from tegula.runtime._launcher import Slot
+from tegula.runtime._compiler.building import Request
+from tegula.runtime._compiler.options import Options
 
 # The integers of a typical launch: one that is a multiple of every tile's extent, and one of none.
 _ROUND_SIZE, _ODD_SIZE = 4096, 4093
 _TYPICAL_GRID = (1024, 16, 16)
+TYPICAL_MULTIPROCESSORS = 132
+_PLACEHOLDER_BYTES = 1 << 28
 _DESCRIPTOR = re.compile(r"tensordesc<(\w+)\[(\d+(?:, ?\d+)*)\]>")
 
 
@@ -34,22 +35,17 @@ def parse_type(text: Any) -> Any:
 def make_request(
     kernel: KernelFunction,
     declared: Sequence[Any],
-    options: _compiler.Options,
+    options: Options,
     target: str,
     chip: str | None,
-) -> tuple[_compiler.Request, list[Any]]:
+) -> tuple[Request, list[Any]]:
     """Run the front end. Also return the state of Python that it read."""
     emitted = emit_kernel(kernel, declared, options.for_front_end(target))
     libraries = tuple(emitted.extern_libs.items())
-    request = _compiler.Request(
+    request = Request(
         kernel.__name__, emitted.text, options, target, chip, libraries, emitted.constants
     )
     return request, emitted.dependencies
-
-
-def make_slot(name: str, declared: Any) -> Slot:
-    scalar = _arguments.scalar_name(declared) if isinstance(declared, _types.dtype) else ""
-    return Slot(name, isinstance(declared, constexpr), scalar=scalar)
 
 
 def flatten(declared: Any) -> list[_types.dtype]:
@@ -71,6 +67,13 @@ def make_sample(declared: Sequence[Any], round_ones: Collection[int]) -> _native
         for i, leaf in leaves
     ]
     values = _native.LaunchValues(numbers, _TYPICAL_GRID)
-    values.multiprocessors = _sites.TYPICAL_MULTIPROCESSORS
-    _sites.place_apart(values, [n for n, (_, leaf) in enumerate(leaves) if leaf.is_ptr()])
+    values.multiprocessors = TYPICAL_MULTIPROCESSORS
+    place_apart(values, [n for n, (_, leaf) in enumerate(leaves) if leaf.is_ptr()])
     return values
+
+
+def place_apart(values: _native.LaunchValues, positions: Sequence[int]) -> None:
+    """Make the pointers at these positions stand for large, aligned and separate arrays."""
+    for number, position in enumerate(positions, start=1):
+        begin = 2 * number * _PLACEHOLDER_BYTES
+        values.set_pointer(position, begin, begin, begin + _PLACEHOLDER_BYTES)

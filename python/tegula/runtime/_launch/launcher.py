@@ -8,23 +8,10 @@ from typing import Any, NamedTuple
 
 from tegula import _native
 from tegula.errors import CompilationError, TegulaError
-from tegula.runtime import _compiler, _sites
+from tegula.runtime import _compiler
+from tegula.runtime._launch import sites
+from tegula.runtime._launch.arguments import Slot
 from tegula.runtime.compiled import CompiledKernel
-
-OPTIONS = (*_compiler.Options._fields, *_compiler.IGNORED_OPTIONS)
-
-
-class Slot(NamedTuple):
-    """How the native code is to read one parameter."""
-
-    name: str
-    is_constexpr: bool = False
-    # Whether the integer 1 becomes a constant.
-    specializes: bool = False
-    # Such as "i32". If empty, each number decides its own type.
-    scalar: str = ""
-    # Holds the default, if there is one.
-    default: tuple[Any, ...] = ()
 
 
 class Family(NamedTuple):
@@ -45,14 +32,14 @@ class Launcher:
         self,
         name: str,
         slots: Iterable[Slot],
-        emit: Callable[[Sequence[Any], Sequence[Any], _sites.Site], Family],
+        emit: Callable[[Sequence[Any], Sequence[Any], sites.Site], Family],
     ) -> None:
         slots = list(slots)
         self._name = name
         self._names = {slot.name for slot in slots}
         self._emit = emit
         self._families: dict[Any, Family] = {}
-        self.dispatcher = _native.Dispatcher(name, slots, OPTIONS, self._launch_slowly)
+        self.dispatcher = _native.Dispatcher(name, slots, _compiler.OPTIONS, self._launch_slowly)
         self.launch: Callable[..., CompiledKernel] = self.dispatcher.launch
 
     def _launch_again(
@@ -71,7 +58,7 @@ class Launcher:
         *arguments, stream, is_warmup = arguments
         *entries, ordinal = key
         try:
-            site = _sites.choose(values, _sites.describe(arrays), bool(is_warmup))
+            site = sites.choose(values, sites.describe(arrays), bool(is_warmup))
             family_key = (*entries, site.target, site.chip)
             family = self._families.get(family_key)
             if family is None or not _native.are_unchanged(family.dependencies):
@@ -84,7 +71,7 @@ class Launcher:
             # The error says where in the kernel it is. Our own frames would only hide that.
             raise error.with_traceback(None) from error.__cause__
 
-        if isinstance(site, _sites.Gpu) and site.device.properties.ordinal == ordinal:
+        if isinstance(site, sites.Gpu) and site.device.properties.ordinal == ordinal:
             get_stream = sys.modules["torch"]._C._cuda_getCurrentRawStream
             self.dispatcher.warm[key] = (
                 family.dependencies,

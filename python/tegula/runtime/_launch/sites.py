@@ -8,11 +8,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tegula import _native
-from tegula.runtime import _arguments, _arrays, _driver, _printing, _settings, compiled
+from tegula.runtime import _arrays, _compiler, _driver, _settings, compiled
+from tegula.runtime._launch import printing
+from tegula.runtime._launch.arguments import describe_array
 from tegula.runtime.compiled import CompiledKernel
 
-TYPICAL_MULTIPROCESSORS = 132
-_PLACEHOLDER_BYTES = 1 << 28
 _ALLOCATION_ALIGNMENT = 256
 
 
@@ -24,7 +24,7 @@ class Pointer(NamedTuple):
 
 def describe(arrays: Sequence[tuple[int, str, Any]]) -> list[Pointer]:
     """The arrays of a launch, as the native code lists them."""
-    return [Pointer(at, name, _arguments.describe_array(array, name)) for at, name, array in arrays]
+    return [Pointer(at, name, describe_array(array, name)) for at, name, array in arrays]
 
 
 def _choose_device(pointers: Sequence[Pointer]) -> _native.Device:
@@ -66,7 +66,7 @@ class Simulator(Site):
             read_only=self._read_only,
             seed=_settings.count("SEED", 0),
             check_races=_settings.flag("CHECK_RACES", default=True),
-            show=_printing.show,
+            show=printing.show,
         )
 
 
@@ -151,13 +151,6 @@ def _misplaced(name: str, array: _arrays.Array, device: _native.Device) -> Value
     )
 
 
-def place_apart(values: _native.LaunchValues, positions: Sequence[int]) -> None:
-    """Make the pointers at these positions stand for large, aligned and separate arrays."""
-    for number, position in enumerate(positions, start=1):
-        begin = 2 * number * _PLACEHOLDER_BYTES
-        values.set_pointer(position, begin, begin, begin + _PLACEHOLDER_BYTES)
-
-
 def choose(values: _native.LaunchValues, pointers: Sequence[Pointer], is_warmup: bool) -> Site:
     places = {pointer.array.place for pointer in pointers}
     placeholders = [pointer for pointer in pointers if pointer.array.place == "nowhere"]
@@ -181,7 +174,7 @@ def choose(values: _native.LaunchValues, pointers: Sequence[Pointer], is_warmup:
     else:
         site = Gpu(values, pointers)
 
-    place_apart(values, [pointer.position for pointer in placeholders])
+    _compiler.place_apart(values, [pointer.position for pointer in placeholders])
     if places == {"nowhere"} and not on_gpu:
-        values.multiprocessors = TYPICAL_MULTIPROCESSORS
+        values.multiprocessors = _compiler.TYPICAL_MULTIPROCESSORS
     return site
