@@ -10,10 +10,12 @@ from typing import Any
 from tegula.errors import CompilationError
 from tegula.language._builder import builtin
 from tegula.language._casts import number_as, reinterpret, to, unify, zeros_of
+from tegula.language._literals import is_positive_zero
 from tegula.language._padding import has_padding, without_padding
 from tegula.language._shapes import stretch_all
 from tegula.language._tensor import (
     as_tensor,
+    constant,
     elementwise,
     emit,
     is_pointer,
@@ -105,7 +107,9 @@ def _subtract(x: Any, y: Any) -> tensor:
 def _multiply(x: Any, y: Any) -> tensor:
     x, y = unify(x, y)
     product = apply("*", x, y)
-    product._is_positive = x._is_positive and y._is_positive
+    least = (x._literal or 1) * (y._literal or 1)
+    wraps = x.dtype.is_int() and least > x.dtype.get_int_max_value()
+    product._is_positive = x._is_positive and y._is_positive and not wraps
     return product
 
 
@@ -143,8 +147,12 @@ def _comparable(x: tensor) -> tensor:
 
 
 def _negate(x: tensor) -> tensor:
-    if x._literal is not None and x.dtype.is_int_signed() and not x.shape:
-        return to(-x._literal, x.dtype)
+    if x._literal is not None and not x.dtype.is_ptr():
+        return constant(-x._literal, x.dtype, x.shape)
+    if x.dtype.is_fp8():
+        return to(_negate(to(x, float32)), x.dtype)
+    if x.dtype.is_floating():
+        return elementwise("arith.negf", x)
     return apply("-", zeros_of(x.type), x)
 
 
@@ -230,7 +238,7 @@ def where(condition: Any, x: Any, y: Any) -> tensor:
 
 def fill_padding(x: tensor, value: Any, axes: Iterable[int] | None = None) -> tensor:
     """`x` with a number in the padding of `axes`, or of all axes."""
-    if not has_padding(x) or (x._has_zero_padding and value == 0):
+    if not has_padding(x) or (x._has_zero_padding and is_positive_zero(value)):
         return x
     inside = without_padding(None, x.shape, axes)
     return x if inside is None else where(inside, x, number_as(value, x.dtype))

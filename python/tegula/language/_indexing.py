@@ -31,7 +31,7 @@ from tegula.language._tensor import (
     refuse_pointers,
     tensor,
 )
-from tegula.language._types import block_type, int32, pad_extent
+from tegula.language._types import block_type, int32, int64, pad_extent
 
 # Up to so many aligned pieces are split off and joined again, which needs no shared memory.
 _MAX_PIECES = 8
@@ -41,22 +41,34 @@ def _agree_off_axis(a: tensor, b: tensor, axis: int) -> bool:
     return len(a.shape) == len(b.shape) and around_axis(a.shape, axis) == around_axis(b.shape, axis)
 
 
-@method
-def gather(src: Any, index: Any, axis: int) -> tensor:
-    """Pick along `axis`, as `numpy.take_along_axis` does. A bad index picks any value."""
-    src, index = as_tensor(src), as_tensor(index)
-    axis = as_axis(axis, len(src.shape))
+def _as_indices(value: Any) -> tensor:
+    index = as_tensor(value)
     if not index.dtype.is_int():
         raise CompilationError(
             f"indices are integers, got {index.dtype}", help="convert them with .to(tl.int32)"
         )
+    return index
+
+
+@method
+def gather(src: Any, index: Any, axis: int) -> tensor:
+    """Pick along `axis`, as `numpy.take_along_axis` does. An index is taken modulo the extent."""
+    src, index = as_tensor(src), _as_indices(index)
+    axis = as_axis(axis, len(src.shape))
     if not _agree_off_axis(src, index, axis):
         raise CompilationError(
             f"tl.gather needs the same extents apart from axis {axis}, "
             f"got {list(src.shape)} and {list(index.shape)}",
             help="stretch the indices with tl.broadcast_to",
         )
-    return emit_gather(src, to(index, int32), axis)
+    return emit_gather(src, _wrap(index, src.shape[axis]), axis)
+
+
+def _wrap(index: tensor, extent: int) -> tensor:
+    if pad_extent(extent) != extent:  # Tile IR does this for a power of two.
+        index = (to(index, int32) if index.dtype.int_bitwidth < 32 else index) % extent
+        index = where(index < 0, index + extent, index)
+    return to(index, int32)
 
 
 def along_axis(x: tensor, axis: int, rank: int) -> tensor:
@@ -66,7 +78,7 @@ def along_axis(x: tensor, axis: int, rank: int) -> tensor:
 
 def _gather_along(x: tensor, axis: int, indices: tensor) -> tensor:
     shape = around_axis(x.shape, axis, indices.numel)
-    return gather(x, stretch(along_axis(indices, axis, len(shape)), shape), axis)
+    return emit_gather(x, stretch(along_axis(indices, axis, len(shape)), shape), axis)
 
 
 def _fix_bit(x: tensor, axis: int, bit: int, value: int) -> tensor:
@@ -149,9 +161,9 @@ def _take_slice(x: tensor, axis: int, part: slice) -> tensor:
 
 def _take_one(x: tensor, axis: int, index: Any) -> tensor:
     if isinstance(index, tensor) and not index.shape and index._literal is None:
-        index = where(index < 0, index + x.shape[axis], index)
-        device_assert((index >= 0) & (index < x.shape[axis]), "the index is outside the tile")
-        return _gather_along(x, axis, index)
+        wide, extent = to(_as_indices(index), int64), x.shape[axis]
+        device_assert((wide >= -extent) & (wide < extent), "the index is outside the tile")
+        return _gather_along(x, axis, _wrap(index, extent))
     if isinstance(index, tensor) and index.shape:
         raise CompilationError(f"an index is a scalar, got {describe(index)}", help="use tl.gather")
     index, extent = as_int(index, "an index"), x.shape[axis]

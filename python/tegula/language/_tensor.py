@@ -6,7 +6,6 @@ import copy
 import functools
 import math
 import operator
-import struct
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
@@ -14,6 +13,7 @@ from tegula.errors import CompilationError
 from tegula.language import _types as types
 from tegula.language._builder import builder, builtin
 from tegula.language._constexpr import like
+from tegula.language._literals import convert_number, spell_number
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -155,41 +155,14 @@ def declare(arguments: Iterable[tensor]) -> str:
 
 
 def constant(value: Any, element: types.dtype, shape: Shape = ()) -> tensor:
-    """A number, rounded or wrapped to `element`, which is no 8-bit float unless it is zero."""
-    type = types.shaped(element, shape)
-    if element.is_bool():
-        value = bool(value)
-        text = str(value).lower()
-    elif element.is_int():
-        low = element.get_int_min_value()
-        value = (int(value) - low) % (1 << element.int_bitwidth) + low
-        text = str(value)
-    else:
-        value = float(value) + 0.0 if element.is_fp64() else _round_to_float32(value) + 0.0
-        text = "0" if element.is_fp8e4b15() else _spell_float(value, element)
+    """A number, converted to `element`, which is no 8-bit float unless it is zero."""
+    type, value = types.shaped(element, shape), convert_number(value, element)
+    text = spell_number(value, element)
     if shape:
         text = f"dense<{text}> : {type._ir}"
     elif not element.is_bool():
         text = f"{text} : {type._ir}"
     return tensor(builder().constant(text), type, value)
-
-
-def _round_to_float32(value: float) -> float:
-    try:
-        return float(struct.unpack("f", struct.pack("f", value))[0])
-    except OverflowError:
-        return math.copysign(math.inf, value)
-
-
-def _spell_float(value: float, element: types.dtype) -> str:
-    if math.isfinite(value):
-        text = repr(value)
-        return text if "." in text else text.replace("e", ".0e")
-    sign = 1 << (element.primitive_bitwidth - 1)
-    infinity = sign - (1 << element.fp_mantissa_width)
-    if math.isnan(value):
-        return f"0x{infinity | 1 << (element.fp_mantissa_width - 1):X}"
-    return f"0x{infinity | sign * (value < 0):X}"
 
 
 def literal_type(value: Any) -> types.dtype:

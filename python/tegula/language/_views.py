@@ -12,7 +12,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from tegula.language._builder import builtin
-from tegula.language._debug import device_assert
+from tegula.language._debug import assume, device_assert
 from tegula.language._memory import element_at, load, store
 from tegula.language._padding import positions
 from tegula.language._tensor import (
@@ -300,6 +300,7 @@ class View(Composite):
         fits = _product(lengths) == self.lengths[axis]
         _require(fits, f"cannot fold a length of {self.lengths[axis]} into {lengths}")
         if not _known(fits):
+            assume(fits)
             device_assert(fits, "the lengths of a fold do not multiply to that of its axis")
         return self._substitute(axis, _Linear(0, View(lengths).strides), lengths)
 

@@ -7,7 +7,7 @@ import torch
 
 import tegula
 import tegula.language as tl
-from tiles import assert_same, compute, integers, launch, row_major, trace
+from tiles import assert_same, compute, integers, launch, normal, random_bits, row_major, trace
 
 
 def counting(*shape, dtype=torch.int32):
@@ -166,3 +166,11 @@ def test_gather(source, picked, axis, dtype):
     x = integers(source, 0, 1 if dtype is torch.bool else 99, dtype)
     index = integers(picked, 0, source[axis] - 1, torch.int64)
     assert_same(compute(lambda x, i: tl.gather(x, i, axis), x, index), x.gather(axis, index))
+
+
+@pytest.mark.parametrize("extent", [5, 8, 200])
+@pytest.mark.parametrize("dtype", [torch.int8, torch.uint8, torch.int32, torch.int64], ids=str)
+def test_an_index_is_taken_modulo_the_extent(extent, dtype):
+    x, index = normal((extent,)), random_bits((16,), dtype)
+    picked, first = compute(lambda x, i: (tl.gather(x, i, 0), x[i[0]]), x, index)
+    assert_same((picked, first), (x[index.long() % extent], x[index[0].long() % extent]))

@@ -75,13 +75,8 @@ def _step(near: Any, excess: Any, mode: Any) -> Any:
 @_inlined
 def _fused(x: Any, y: Any, z: Any, mode: Any) -> Any:
     # Downwards, a sum that cancels is -0.
-    near = _negated(tl.fma(_negated(x), y, _negated(z))) if mode == "rd" else tl.fma(x, y, z)
+    near = -tl.fma(-x, y, -z) if mode == "rd" else tl.fma(x, y, z)
     return _step(near, _excess(x, y, z, near), mode)
-
-
-@_inlined
-def _negated(x: Any) -> Any:
-    return x * -1.0
 
 
 @_inlined
