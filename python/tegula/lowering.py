@@ -25,7 +25,7 @@ def register_lowering(
     level is asked first, then that of the narrowest target, then the latest. A rule takes a `Call`,
     may use any function of `tl`, and returns the result, or None to pass to the next rule.
     """
-    if op not in _rules.table.rules:
+    if op not in _rules.table:
         raise ValueError(
             f"no rule can be given for {op!r}\nhelp: name a function of tl.math, such as 'exp', "
             "or of libdevice, such as 'libdevice.tanh'"

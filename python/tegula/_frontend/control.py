@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
-from tegula._frontend.dependencies import is_same
+from tegula._frontend.constants import is_same
 from tegula._frontend.merging import ANYTHING, Join, Mismatch, Unusable, at_run_time, emit_yield
 from tegula.errors import CompilationError
 from tegula.language import _loops

@@ -1,19 +1,26 @@
-"""Remembers the state of Python that a kernel was compiled with, so that a launch sees it change."""
+"""Remembers the state of Python that a kernel was compiled with, so that a launch sees it change.
+
+Whatever the front end does to a value that is not constant goes through here. A launch then checks
+it in the cheapest way that is right: it compares the variables and containers that were within
+reach, or else repeats the operation, or else has the whole kernel read again.
+"""
 
 from __future__ import annotations
 
-import enum
-import functools
+import itertools
+import operator
 import sys
 import types
-from collections.abc import Callable, Iterator
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from tegula.language._constexpr import ConstexprFunction, constexpr
-from tegula.language._types import dtype
-
-MISSING = object()
-IMMUTABLE = (int, float, str, bytes, enum.Enum, dtype, types.NoneType)
+from tegula._frontend.constants import MISSING, is_constant, is_constant_attribute, is_same
+from tegula._frontend.reach import MUTABLE, Reach, Reader, Unwatchable, read
+from tegula.errors import SourceLocation
+from tegula.language._builder import MAX_STEPS, Builder, active_builder, builder
+from tegula.language._constexpr import constexpr, like, unwrap
+from tegula.language._tensor import tensors_in
 
 
 class Dependency(NamedTuple):
@@ -24,129 +31,190 @@ class Dependency(NamedTuple):
     value: Any
 
 
-def is_same(a: Any, b: Any) -> bool:
-    """Whether two compile-time values are interchangeable."""
-    if a is b:
+def _have_same_state(watched: Sequence[tuple[Reader, Any, tuple[Any, ...]]]) -> bool:
+    for reader, value, old in watched:
+        new = (*reader(value),)
+        if not ((len(new) == len(old) and all(map(operator.is_, new, old))) or is_same(new, old)):
+            return False
+    return True
+
+
+def _watch_definition(function: types.FunctionType) -> Dependency:
+    code, defaults, keywords = function.__code__, function.__defaults__, function.__kwdefaults__
+
+    def holds(f: types.FunctionType) -> bool:
+        return f.__code__ is code and f.__defaults__ is defaults and f.__kwdefaults__ is keywords
+
+    return Dependency(holds, "", function)
+
+
+def _is_same_result(a: Any, b: Any) -> bool:
+    if is_same(a, b):
         return True
-    if type(a) is not type(b):
-        return False
-    if isinstance(a, tuple):
-        return len(a) == len(b) and all(map(is_same, a, b))
-    return isinstance(a, IMMUTABLE) and repr(a) == repr(b)
+    if isinstance(a, (types.MethodType, types.BuiltinMethodType)):
+        return type(a) is type(b) and a == b
+    import pickle  # Compares the contents of any two objects that were made alike.
+
+    return pickle.dumps(a) == pickle.dumps(b)
 
 
-def find_namespace(fn: Callable[..., Any], name: str) -> Any:
-    """The cell or the dict in which a function finds a name that it does not bind."""
-    cells = dict(zip(fn.__code__.co_freevars, fn.__closure__ or (), strict=True))
-    return cells.get(name, fn.__globals__)
+def _list_items(items: Iterable[Any]) -> tuple[Any, ...]:
+    return tuple(itertools.islice(items, MAX_STEPS + 1))
 
 
-def read(namespace: Any, name: str) -> Any:
-    if isinstance(namespace, dict):
-        return namespace.get(name, MISSING)
-    try:
-        return namespace.cell_contents
-    except ValueError:
-        return MISSING
+class _Operation(NamedTuple):
+    function: Any
+    args: Sequence[Any]
+    kwargs: Mapping[str, Any]
+    result: Any
+    is_read: bool  # An operator or the like, which by custom has no effects.
+    is_traced: bool
+    emits: bool
+    place: SourceLocation
 
-
-def _is_ours(value: Any) -> bool:
-    module = value.__name__ if isinstance(value, types.ModuleType) else value.__module__
-    return str(module).partition(".")[0] in ("tegula", "triton", "builtins")
-
-
-def _is_fixed(owner: Any) -> bool:
-    """Whether its attributes need no watching."""
-    kind = owner if isinstance(owner, (type, types.ModuleType)) else type(owner)
-    return _is_ours(kind) or isinstance(owner, (*IMMUTABLE, tuple, enum.EnumMeta))
-
-
-def _is_installed(fn: types.FunctionType) -> bool:
-    package = str(fn.__module__).partition(".")[0]
-    return package in sys.stdlib_module_names or "-packages" in fn.__code__.co_filename
-
-
-def _contents(container: Any) -> tuple[Any, ...]:
-    if isinstance(container, dict):
-        return (*container, *container.values())
-    return tuple(container) if isinstance(container, (list, set)) else (container.tobytes(),)
-
-
-def _names_in(code: types.CodeType) -> Iterator[str]:
-    yield from (*code.co_names, *code.co_freevars)
-    for inner in code.co_consts:
-        if isinstance(inner, types.CodeType):
-            yield from _names_in(inner)
+    def gives_same(self, idle: Builder) -> bool:
+        token = active_builder.set(idle)
+        try:
+            return _is_same_result(unwrap(self.function(*self.args, **self.kwargs)), self.result)
+        except Exception:  # Compiling again will show it, with its line.
+            return False
+        finally:
+            active_builder.reset(token)
 
 
 class Dependencies:
     def __init__(self) -> None:
         self._variables: dict[tuple[int, str], Dependency] = {}
-        # These are read when compiling ends, since the functions that it calls may change them.
-        self._readers: dict[tuple[int, str], Callable[[], Any]] = {}
-        # While a call is followed: the attributes that its code may read.
-        self._names: set[str] = set()
-        self._seen: dict[int, Any] = {}
+        self._states: dict[tuple[Reader, int], Any] = {}
+        self._functions: set[types.FunctionType] = set()
+        self._operations: list[_Operation] = []
+        self._ran: dict[int, types.CodeType] = {}
+        self._fresh: dict[int, Any] = {}
 
-    def collect(self) -> list[Dependency]:
-        found = list(self._variables.values())
-        for (_, name), reader in self._readers.items():
-            holder = functools.partial(lambda reader, old: is_same(reader(), old), reader)
-            if holder(value := reader()):  # A property may give a new object each time.
-                found.append(Dependency(holder, name, value))
-        return found
-
-    def add_variable(self, namespace: Any, name: str) -> None:
+    def variable(self, namespace: Any, name: str) -> Any:
+        """The value of a variable in a dict or in a cell, or `MISSING`."""
         value = read(namespace, name)
-        self._variables[id(namespace), name] = Dependency(namespace, name, value)
-        self._add_value(value)
+        self._variables.setdefault((id(namespace), name), Dependency(namespace, name, value))
+        return value
 
-    def add_attribute(self, owner: Any, name: str) -> None:
-        if _is_fixed(owner):
-            return
-        namespace = getattr(owner, "__dict__", None)
-        if isinstance(namespace, dict) and name in namespace:
-            self.add_variable(namespace, name)
-        elif not isinstance(owner, types.ModuleType) or not hasattr(owner, name):
-            self._readers[id(owner), name] = lambda: getattr(owner, name, MISSING)
-            self._add_value(getattr(owner, name, None))
-
-    def add_call(self, function: Any, *arguments: Any) -> None:
-        """What plain Python may read, judged by the names that its code mentions."""
-        self._names, count = {"__call__", "__init__"}, 0
-        while count < (count := len(self._names)):
-            self._seen.clear()
-            self._add_value((function, *arguments))
-        self._names = set()
-
-    def _add_value(self, value: Any) -> None:
-        if isinstance(value, IMMUTABLE) or id(value) in self._seen:
-            return
-        self._seen[id(value)] = value
+    def unwrap(self, value: Any) -> Any:
+        """As `unwrap`, for a value that Python keeps."""
         if isinstance(value, constexpr):
-            self.add_variable(vars(value), "value")
-        elif isinstance(value, (list, set, dict)) or hasattr(type(value), "tobytes"):
-            self._readers[id(value), ""] = functools.partial(_contents, value)
-            self._add_value(_contents(value))
-        elif isinstance(value, tuple):
-            for item in value:
-                self._add_value(item)
-        elif not self._names:
-            return
-        elif isinstance(value, types.MethodType):
-            self._add_value((value.__func__, value.__self__))
-        elif isinstance(value, ConstexprFunction):
-            self._add_code(value.fn)
-        elif isinstance(value, types.FunctionType):
-            if not _is_installed(value):
-                self._add_code(value)
-        elif not _is_fixed(value):
-            for name in self._names.intersection(dir(value)):
-                self.add_attribute(value, name)
+            value = self.variable(vars(value), "value")
+        if isinstance(value, list):
+            self._states[MUTABLE[list], id(value)] = value
+        return like(value, map(self.unwrap, value)) if isinstance(value, (tuple, list)) else value
 
-    def _add_code(self, fn: Any) -> None:
-        if isinstance(fn, types.FunctionType) and not _is_ours(fn):
-            for name in set(_names_in(fn.__code__)):
-                self._names.add(name)
-                if read(namespace := find_namespace(fn, name), name) is not MISSING:
-                    self.add_variable(namespace, name)
+    def attribute(self, owner: Any, name: str) -> Any:
+        """The value of an attribute, or `MISSING`."""
+        if type(owner) is types.ModuleType and name in vars(owner):
+            return self.unwrap(self.variable(vars(owner), name))
+        if is_constant_attribute(owner, name):
+            return self.unwrap(getattr(owner, name, MISSING))
+        return self._record(getattr, (owner, name, MISSING), {}, is_read=True)
+
+    def apply(self, operation: Callable[..., Any], *operands: Any) -> Any:
+        """The result of an operator, or of a conversion such as `bool`."""
+        if is_constant(operands):
+            return unwrap(operation(*operands))
+        return self._record(operation, operands, {}, is_read=True)
+
+    def iterate(self, items: Any) -> Any:
+        return items if is_constant(items) else self.apply(_list_items, items)
+
+    def call(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        if not is_constant((function, *args, *kwargs.values())):
+            return self._record(function, args, kwargs, is_read=False)
+        result = unwrap(function(*args, **kwargs))
+        if isinstance(result, Iterator):
+            self._fresh[id(result)] = result
+        return result
+
+    def _note(self, frame: types.FrameType, event: str, argument: Any) -> None:
+        if event == "call":
+            self._ran[id(frame.f_code)] = frame.f_code
+
+    def _record(
+        self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], is_read: bool
+    ) -> Any:
+        active, outer = builder(), sys.getprofile()
+        steps, frame = active.steps, active.frames[-1]
+        place = frame.locate(frame.node)
+        if outer is None:  # A profiler keeps its hook, and any code is then taken to have run.
+            sys.setprofile(self._note)
+        try:
+            result = unwrap(function(*args, **kwargs))
+        finally:
+            if outer is None:
+                sys.setprofile(None)
+        # A debugger's prompt calls no hook, and an iterator's code is yet to run.
+        is_traced = outer in (None, self._note) and id(unwrap.__code__) in self._ran
+        is_traced &= not isinstance(result, Iterator)
+        self._operations.append(
+            _Operation(
+                function, args, kwargs, result, is_read, is_traced, active.steps != steps, place
+            )
+        )
+        return result
+
+    def _watch(self, operation: _Operation) -> None:
+        reach = Reach(self._ran if operation.is_traced else None, self._fresh)
+        if operation.function is getattr and operation.is_read:
+            reach.search(operation.args[:1], operation.args[1:2])
+        else:
+            reach.search((operation.function, *operation.args, *operation.kwargs.values()), ())
+        for namespace, name in reach.variables:
+            self.variable(namespace, name)
+        self._states |= {(reader, id(value)): value for reader, value in reach.states}
+        self._functions.update(reach.functions)
+        if id(operation.result) not in reach.seen:
+            self._fresh[id(operation.result)] = operation.result
+
+    def _settle(self, operation: _Operation, idle: Builder) -> Dependency | None:
+        """Watch what an operation read, or else return the check that stands for that."""
+        repeat = Dependency(operation.gives_same, "", idle)
+        is_repeatable = operation.is_read and not operation.emits
+        if is_repeatable and not tensors_in(tuple(operation.args)) and operation.gives_same(idle):
+            return repeat
+        try:
+            self._watch(operation)
+        except Unwatchable as unwatchable:
+            if not operation.emits:
+                return repeat
+            warnings.warn_explicit(
+                f"this call emits code, and depends on {object.__repr__(unwatchable.args[0])}, which "
+                "cannot be watched, so each launch reads the kernel again; read that into a variable",
+                RuntimeWarning,
+                *operation.place[:2],
+            )
+            return Dependency(operator.not_, "", True)
+        return None
+
+    def collect(self, idle: Builder) -> list[Dependency]:
+        """What a launch is to check. `idle` answers questions about the target while it does.
+
+        What plain Python read is taken as it is now, so that filling a cache counts as no change.
+        """
+        distinct = {
+            (
+                id(each.function),
+                *map(id, each.args),
+                *each.kwargs,
+                *map(id, each.kwargs.values()),
+            ): each
+            for each in self._operations
+        }
+        checks = [self._settle(operation, idle) for operation in distinct.values()]
+        found = list(map(_watch_definition, self._functions))
+        absent: dict[int, tuple[Any, list[str]]] = {}
+        for namespace, name, value in self._variables.values():
+            if value is not MISSING:
+                found.append(Dependency(namespace, name, value))
+            elif isinstance(namespace, dict):
+                absent.setdefault(id(namespace), (namespace, []))[1].append(name)
+            else:
+                found.append(Dependency(lambda cell: read(cell, "") is MISSING, name, namespace))
+        found += [Dependency(dict.keys(x).isdisjoint, "", names) for x, names in absent.values()]
+        if states := [(reader, x, (*reader(x),)) for (reader, _), x in self._states.items()]:
+            found.append(Dependency(_have_same_state, "", states))
+        return found + [check for check in checks if check]

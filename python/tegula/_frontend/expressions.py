@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from tegula._frontend import control, mistakes
+from tegula._frontend.constants import MISSING, LocalDict
 from tegula._frontend.dependencies import Dependencies
 from tegula._frontend.function import KernelFunction
 from tegula._frontend.merging import Mismatch, Unusable, at_run_time
@@ -16,7 +18,7 @@ from tegula.errors import CompilationError
 from tegula.language._arithmetic import logical_and, logical_or
 from tegula.language._builder import Frame, builder, builtin
 from tegula.language._casts import to
-from tegula.language._constexpr import constexpr, like, unwrap
+from tegula.language._constexpr import constexpr, like
 from tegula.language._debug import FormattedText
 from tegula.language._dot import dot
 from tegula.language._tensor import as_int, tensor, tensors_in
@@ -58,16 +60,8 @@ OPERATORS: dict[type, Callable[..., Any]] = {
 }
 
 
-def _connect(operands: Iterator[Any], is_and: bool) -> Any:
-    """`and` or `or`. Only a compile-time operand cuts the evaluation short."""
-    combined = None
-    for value in operands:
-        if isinstance(value, tensor):
-            connect = logical_and if is_and else logical_or
-            combined = value if combined is None else connect(combined, value)
-        elif bool(value) != is_and:
-            return value
-    return value if combined is None else combined
+def _list_entries(mapping: Any) -> tuple[Any, ...]:
+    return tuple({**mapping}.items())
 
 
 class ExpressionEvaluator:
@@ -78,6 +72,8 @@ class ExpressionEvaluator:
         self.dependencies = dependencies
         self.frame = frame
         self.variables: control.Variables = {}
+        # The variables of the comprehensions and lambdas around the present node, innermost first.
+        self._scopes: tuple[control.Variables, ...] = ()
 
     def evaluate(self, node: ast.AST) -> Any:
         # After an error the frame stays at the node that raised it.
@@ -92,6 +88,24 @@ class ExpressionEvaluator:
         self.frame.node = outer
         return value
 
+    def operate(self, op: ast.AST, *operands: Any) -> Any:
+        if isinstance(op, (ast.Is, ast.IsNot)):
+            return OPERATORS[type(op)](*operands)
+        return self.dependencies.apply(OPERATORS[type(op)], *operands)
+
+    def decide(self, value: Any) -> Any:
+        """A tensor as it is, and anything else as a bool."""
+        return value if isinstance(value, tensor) else self.dependencies.apply(bool, value)
+
+    def items(self, node: ast.AST) -> Any:
+        return self.dependencies.iterate(self.evaluate(node))
+
+    @contextlib.contextmanager
+    def _within(self, *scopes: control.Variables) -> Iterator[None]:
+        outer, self._scopes = self._scopes, scopes
+        yield
+        self._scopes = outer
+
     def _optional(self, node: ast.AST | None) -> Any:
         return None if node is None else self.evaluate(node)
 
@@ -99,16 +113,16 @@ class ExpressionEvaluator:
         items: list[Any] = []
         for node in nodes:
             if isinstance(node, ast.Starred):
-                items.extend(self.evaluate(node.value))
+                items.extend(self.items(node.value))
             else:
                 items.append(self.evaluate(node))
         return tuple(items)
 
     def bind(self, target: ast.expr, value: Any) -> None:
         if isinstance(target, ast.Name):
-            self.variables[target.id] = value
+            (*self._scopes, self.variables)[0][target.id] = value
         elif isinstance(target, (ast.Tuple, ast.List)):
-            items = tuple(value)
+            items = tuple(self.dependencies.iterate(value))
             if len(items) != len(target.elts):
                 raise CompilationError(
                     f"cannot unpack {len(items)} values into {len(target.elts)} names"
@@ -131,25 +145,22 @@ class ExpressionEvaluator:
         return node.value
 
     def _on_Name(self, node: ast.Name) -> Any:
-        if node.id not in self.variables:
-            return look_up(self.function, node.id, self.dependencies)
-        value = self.variables[node.id]
-        if isinstance(value, Unusable):
-            raise value.error()
-        return value
+        for scope in (*self._scopes, self.variables):
+            if node.id in scope:
+                if isinstance(value := scope[node.id], Unusable):
+                    raise value.error()
+                return value
+        return look_up(self.function, node.id, self.dependencies)
 
     def _on_Attribute(self, node: ast.Attribute) -> Any:
         owner = self.evaluate(node.value)
-        try:
-            value = getattr(owner, node.attr)
-        except AttributeError:
-            if node.attr == "value" and not tensors_in(owner):
-                return owner
-            if isinstance(owner, (int, float)) and hasattr(at_run_time(owner), node.attr):
-                return getattr(at_run_time(owner), node.attr)
-            raise mistakes.no_attribute(owner, node) from None
-        self.dependencies.add_attribute(owner, node.attr)
-        return unwrap(value)
+        if (value := self.dependencies.attribute(owner, node.attr)) is not MISSING:
+            return value
+        if node.attr == "value" and not tensors_in(owner):
+            return owner
+        if isinstance(owner, (int, float)) and hasattr(at_run_time(owner), node.attr):
+            return getattr(at_run_time(owner), node.attr)
+        raise mistakes.no_attribute(owner, node)
 
     def _on_Tuple(self, node: ast.Tuple | ast.List) -> Any:
         return self._sequence(node.elts)
@@ -158,7 +169,13 @@ class ExpressionEvaluator:
 
     def _on_Dict(self, node: ast.Dict) -> Any:
         pairs = zip(node.keys, node.values, strict=True)
-        return {self._optional(key): self.evaluate(value) for key, value in pairs}
+        entries = LocalDict()
+        for key, value in pairs:
+            entries |= {self.evaluate(key): self.evaluate(value)} if key else self._entries(value)
+        return entries
+
+    def _entries(self, node: ast.expr) -> dict[Any, Any]:
+        return dict(self.dependencies.apply(_list_entries, self.evaluate(node)))
 
     def _on_Slice(self, node: ast.Slice) -> Any:
         return slice(*map(self._optional, (node.lower, node.upper, node.step)))
@@ -178,16 +195,27 @@ class ExpressionEvaluator:
                 f"a kernel cannot launch `{ast.unparse(node.value)}` as the host does",
                 help="call it as a function, or write `tl.launch(kernel, grid, *args)`",
             )
-        return unwrap(whole[key])
+        return self.dependencies.apply(operator.getitem, whole, key)
 
     def _on_UnaryOp(self, node: ast.UnaryOp) -> Any:
-        return OPERATORS[type(node.op)](self.evaluate(node.operand))
+        return self.operate(node.op, self.evaluate(node.operand))
 
     def _on_BinOp(self, node: ast.BinOp) -> Any:
-        return OPERATORS[type(node.op)](self.evaluate(node.left), self.evaluate(node.right))
+        return self.operate(node.op, self.evaluate(node.left), self.evaluate(node.right))
+
+    def _connect(self, operands: Iterator[Any], is_and: bool) -> Any:
+        """`and` or `or`. Only a compile-time operand cuts the evaluation short."""
+        combined = None
+        for value in operands:
+            if isinstance(value, tensor):
+                connect = logical_and if is_and else logical_or
+                combined = value if combined is None else connect(combined, value)
+            elif self.decide(value) != is_and:
+                return value
+        return value if combined is None else combined
 
     def _on_BoolOp(self, node: ast.BoolOp) -> Any:
-        return _connect(map(self.evaluate, node.values), isinstance(node.op, ast.And))
+        return self._connect(map(self.evaluate, node.values), isinstance(node.op, ast.And))
 
     def _on_Compare(self, node: ast.Compare) -> Any:
         for middle in node.comparators[:-1]:
@@ -197,13 +225,13 @@ class ExpressionEvaluator:
             left = self.evaluate(node.left)
             for op, operand in zip(node.ops, node.comparators, strict=True):
                 right = self.evaluate(operand)
-                yield OPERATORS[type(op)](left, right)
+                yield self.operate(op, left, right)
                 left = right
 
-        return _connect(links(), is_and=True)
+        return self._connect(links(), is_and=True)
 
     def _on_IfExp(self, node: ast.IfExp) -> Any:
-        test = self.evaluate(node.test)
+        test = self.decide(self.evaluate(node.test))
         if not isinstance(test, tensor):
             return self.evaluate(node.body if test else node.orelse)
         try:
@@ -223,35 +251,37 @@ class ExpressionEvaluator:
             if not loops:
                 yield self.evaluate(node.elt)
                 return
-            for item in self.evaluate(loops[0].iter):
+            for item in self.items(loops[0].iter):
                 builder().step()
                 self.bind(loops[0].target, item)
-                if all(map(self.evaluate, loops[0].ifs)):
+                if all(self.decide(self.evaluate(test)) for test in loops[0].ifs):
                     yield from expand(loops[1:])
 
-        outer, self.variables = self.variables, dict(self.variables)
-        items = tuple(expand(node.generators))
-        self.variables = outer
-        return items
+        with self._within({}, *self._scopes):
+            return tuple(expand(node.generators))
 
     _on_GeneratorExp = _on_ListComp
 
     def _on_Lambda(self, node: ast.Lambda) -> Any:
-        names, captured = [argument.arg for argument in node.args.args], dict(self.variables)
-        if ast.unparse(node.args) != ", ".join(names):
+        if node.args.kwonlyargs or node.args.kwarg or node.args.vararg or node.args.posonlyargs:
             raise CompilationError(
                 "a lambda in a kernel takes only plain parameters",
                 help="write a @tegula.jit function instead",
             )
+        names, scopes = [argument.arg for argument in node.args.args], self._scopes
+        defaults = dict(zip(names[::-1], self._sequence(node.args.defaults)[::-1], strict=False))
 
         @builtin
-        def call(*args: Any) -> Any:
-            if len(args) != len(names):
-                raise CompilationError(f"the lambda takes {len(names)} arguments, got {len(args)}")
-            outer, self.variables = self.variables, captured | dict(zip(names, args, strict=True))
-            result = self.evaluate(node.body)
-            self.variables = outer
-            return result
+        def call(*args: Any, **kwargs: Any) -> Any:
+            builder().step()
+            given = dict(zip(names, args, strict=False)) | kwargs
+            if len(given) != len(args) + len(kwargs) or {*defaults, *given} != {*names}:
+                raise CompilationError(
+                    f"these {len(args) + len(kwargs)} arguments do not fit the lambda",
+                    help=f"its parameters are {', '.join(names) or 'none'}",
+                )
+            with self._within(defaults | given, *scopes):
+                return self.evaluate(node.body)
 
         return call
 
@@ -263,15 +293,17 @@ class ExpressionEvaluator:
         if isinstance(value, tensor):
             return ast.unparse(node.value), value
         if node.conversion >= 0:
-            value = repr(value) if chr(node.conversion) in "ra" else str(value)
-        return format(value, self._optional(node.format_spec) or "")
+            value = self.dependencies.apply(repr if chr(node.conversion) in "ra" else str, value)
+        return self.dependencies.apply(format, value, self._optional(node.format_spec) or "")
 
     def _on_Call(self, node: ast.Call) -> Any:
         callee, args = self.evaluate(node.func), self._sequence(node.args)
         kwargs: dict[str, Any] = {}
         for keyword in node.keywords:
-            value = self.evaluate(keyword.value)
-            kwargs.update(value if keyword.arg is None else {keyword.arg: value})
+            if keyword.arg is None:
+                kwargs |= self._entries(keyword.value)
+            else:
+                kwargs[keyword.arg] = self.evaluate(keyword.value)
         return builder().call(callee, args, kwargs)
 
     def is_constexpr_annotation(self, node: ast.expr) -> bool:

@@ -8,12 +8,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tegula._frontend import mistakes
+from tegula._frontend.constants import MISSING
 from tegula._frontend.dependencies import Dependencies, Dependency
 from tegula._frontend.function import KernelFunction
 from tegula._frontend.python_builtins import REPLACEMENTS
 from tegula._frontend.statements import FunctionEvaluator
 from tegula.errors import CompilationError
-from tegula.language import _rules, _types
+from tegula.language import _debug, _edition, _types
 from tegula.language._builder import Builder, EmitOptions, Frame, active_builder, braces, quote
 from tegula.language._constexpr import ConstexprFunction, constexpr, like, unwrap
 from tegula.language._tensor import tensor, tensors_in
@@ -89,21 +90,25 @@ def _symbol(name: str) -> str:
 
 class _KernelEmitter:
     def __init__(self, options: EmitOptions) -> None:
-        self.builder = Builder(options, self._call, self._add_child)
         self._dependencies = Dependencies()
+        self._use(Builder(options))
         self._parameters: list[str] = []
         # What tells each kernel that `tl.launch` starts from the others, and the modules of all.
         self._children: list[Any] = []
         self._modules: list[str] = []
 
+    def _use(self, builder: Builder) -> None:
+        self.builder = builder
+        builder.call, builder.add_child = self._call, self._add_child
+        builder.call_python = self._dependencies.call
+
     def emit(self, kernel: KernelFunction, arguments: Sequence[Any]) -> EmittedKernel:
-        self._dependencies.add_variable(vars(_rules.table), "edition")
+        self._dependencies.variable(vars(_edition), "current")
         self._name = _symbol(kernel.__name__)
         module = self._emit_module(kernel, arguments, self._name, is_child=False)
-        for rule in self.builder.asked_rules.values():
-            self._dependencies.add_call(rule)
         lines = [f"{alias} = loc({text})" for text, alias in self.builder.locations.items()]
-        text, used = "\n".join([*lines, module, ""]), self._dependencies.collect()
+        text = "\n".join([*lines, module, ""])
+        used = self._dependencies.collect(Builder(self.builder.options))
         constants = _spell_constants(kernel, arguments)
         return EmittedKernel(text, self._name, used, self.builder.extern_libs, constants)
 
@@ -140,7 +145,7 @@ class _KernelEmitter:
         if is_new:
             child = copy.copy(self)
             child._parameters = []
-            child.builder = self.builder.for_child(num_warps, child._call, child._add_child)
+            child._use(self.builder.for_child(num_warps))
             self._modules.append(child._emit_module(kernel, arguments, name, is_child=True))
         return name
 
@@ -176,28 +181,34 @@ class _KernelEmitter:
         return FunctionEvaluator(function, self._dependencies, frames[-1])
 
     def _inline(self, function: KernelFunction, args: Sequence[Any], kwargs: Any) -> Any:
-        arguments = {name: unwrap(x) for name, x in function._bind(args, kwargs).items()}
+        bound = function._bind(args, kwargs)
+        arguments = {name: self._dependencies.unwrap(x) for name, x in bound.items()}
         result = self._enter(function).run(arguments)
         self.builder.frames.pop()
         return result
 
     def _call(self, callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        call = self._dependencies.call
         if isinstance(callee, KernelFunction):
             return self._inline(callee, args, kwargs)
+        if callee is _debug.static_print:  # What it reads does not reach the kernel.
+            return callee(*args, **kwargs)
         if hasattr(callee, "_is_builtin"):
             try:
-                return callee(*args, **kwargs)
+                return call(callee, args, kwargs)
             except TypeError:
                 mistakes.check_arguments(callee, args, kwargs)
                 raise
         if not callable(callee):
             raise mistakes.not_callable(callee)
         if hasattr(callee, "__triton_builtin__"):
-            return _call_library_builtin(callee, args, kwargs)
+            return call(_call_library_builtin, (callee, *args), kwargs)
         if callee is getattr or callee is hasattr:
-            self._dependencies.add_attribute(*args[:2])
+            if (value := self._dependencies.attribute(*args[:2])) is not MISSING:
+                return value if callee is getattr else True
+            return unwrap(callee(*args, **kwargs))
         if callee.__hash__ is not None and callee in REPLACEMENTS:
-            return unwrap(REPLACEMENTS[callee](*args, **kwargs))
+            return call(REPLACEMENTS[callee], args, kwargs)
         takes_tensors = isinstance(callee, (type, ConstexprFunction)) or isinstance(
             getattr(callee, "__self__", None), tuple
         )
@@ -207,12 +218,10 @@ class _KernelEmitter:
                 "and cannot take run-time values",
                 help="use its counterpart in `tl`, or decorate it with @tegula.jit",
             )
-        result = callee(*args, **kwargs)
-        self._dependencies.add_call(callee, *args, *kwargs.values())
-        return unwrap(result)
+        return call(callee, args, kwargs)
 
 
-def _call_library_builtin(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def _call_library_builtin(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Call a function that a library wrote against Triton's protocol for built-ins."""
 
     def mark(value: Any) -> Any:
@@ -222,4 +231,4 @@ def _call_library_builtin(callee: Any, args: Sequence[Any], kwargs: Mapping[str,
     names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
     marked = {name: mark(value) for name, value in kwargs.items()}
     marked |= {name: None for name in ("_semantic", "_builder", "_generator") if name in names}
-    return unwrap(callee(*map(mark, args), **marked))
+    return callee(*map(mark, args), **marked)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tegula._frontend.dependencies import is_same
+from tegula._frontend.constants import is_same
 from tegula.errors import CompilationError
 from tegula.language._builder import builder
 from tegula.language._casts import zeros_of

@@ -49,5 +49,5 @@ REPLACEMENTS: dict[Any, Callable[..., Any]] = {
     constexpr: unwrap,
     list: tuple,
     **{function: _eager(function) for function in (zip, enumerate, reversed)},
-    **{function: function for function in (len, getattr, hasattr, sum, slice, tuple, type)},
+    **{function: function for function in (len, sum, slice, tuple, type)},
 }

@@ -9,8 +9,8 @@ from typing import Any
 
 from tegula._frontend import control
 from tegula._frontend.control import IN_FUNCTION, IN_LOOP, IN_TRIP, RESULT, Variables
-from tegula._frontend.expressions import OPERATORS, ExpressionEvaluator
-from tegula._frontend.merging import at_run_time
+from tegula._frontend.expressions import ExpressionEvaluator
+from tegula._frontend.merging import Unusable, at_run_time
 from tegula.errors import CompilationError
 from tegula.language import _debug, _loops
 from tegula.language._builder import builder
@@ -33,7 +33,9 @@ class FunctionEvaluator(ExpressionEvaluator):
     def run(self, arguments: Variables) -> Any:
         """Run the function's body, and return its result."""
         tree = self.function._source.tree
+        self._at_returns: list[Variables] = []
         after = self._run_block(tree.body, arguments | {IN_FUNCTION: True})
+        self._close_variables()
         result = after.get(RESULT)
         if result is not None and after[IN_FUNCTION] is not False:
             raise CompilationError(
@@ -41,6 +43,18 @@ class FunctionEvaluator(ExpressionEvaluator):
                 help="end it with a `return`",
             )
         return result
+
+    def _close_variables(self) -> None:
+        """A lambda that outlives the call can read those variables that all ways out agree on."""
+        self.variables = {
+            name: value
+            if all(left.get(name) is value for left in self._at_returns)
+            else Unusable(
+                f"`{name}` depends on where the function that made this lambda returned",
+                help="pass it to the lambda as an argument",
+            )
+            for name, value in self.variables.items()
+        }
 
     def _run_block(self, statements: Sequence[ast.stmt], variables: Variables) -> Variables:
         self.variables = variables
@@ -77,13 +91,12 @@ class FunctionEvaluator(ExpressionEvaluator):
             self.bind(node.target, value if is_constant else at_run_time(value))
 
     def _on_AugAssign(self, node: ast.AugAssign) -> None:
-        value = OPERATORS[type(node.op)](self.evaluate(node.target), self.evaluate(node.value))
+        value = self.operate(node.op, self.evaluate(node.target), self.evaluate(node.value))
         self.bind(node.target, at_run_time(value))
 
     def _on_Assert(self, node: ast.Assert) -> None:
-        test = self.evaluate(node.test)
-        message = self._optional(node.msg) or ast.unparse(node.test)
-        _debug.device_assert(test if isinstance(test, tensor) else bool(test), message)
+        test = self.decide(self.evaluate(node.test))
+        _debug.device_assert(test, self._optional(node.msg) or ast.unparse(node.test))
 
     def _on_Raise(self, node: ast.Raise) -> None:
         raise CompilationError(
@@ -97,6 +110,7 @@ class FunctionEvaluator(ExpressionEvaluator):
     def _on_Return(self, node: ast.Return) -> None:
         self.variables[RESULT] = at_run_time(self._optional(node.value))
         self._clear(control.FLAGS)
+        self._at_returns.append(dict(self.variables))
 
     def _on_Break(self, node: ast.Break) -> None:
         self._clear((IN_LOOP, IN_TRIP))
@@ -105,7 +119,7 @@ class FunctionEvaluator(ExpressionEvaluator):
         self._clear((IN_TRIP,))
 
     def _on_If(self, node: ast.If) -> None:
-        test = self.evaluate(node.test)
+        test = self.decide(self.evaluate(node.test))
         if not isinstance(test, tensor):
             self._run_block(node.body if test else node.orelse, self.variables)
             return
@@ -125,8 +139,7 @@ class FunctionEvaluator(ExpressionEvaluator):
         def test(variables: Variables) -> Any:
             self.variables = variables
             value = self.evaluate(node.test)
-            value = value.condition if isinstance(value, _loops.condition) else value
-            return value if isinstance(value, tensor) else bool(value)
+            return self.decide(value.condition if isinstance(value, _loops.condition) else value)
 
         self._refuse_else(node)
         body = self._body(node.body)
@@ -134,7 +147,7 @@ class FunctionEvaluator(ExpressionEvaluator):
 
     def _on_For(self, node: ast.For) -> None:
         self._refuse_else(node)
-        items = self.evaluate(node.iter)
+        items = self.items(node.iter)
         if not isinstance(items, _loops.range):
             self._unroll(node, items)
         elif isinstance(node.target, ast.Name):

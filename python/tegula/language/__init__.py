@@ -1,8 +1,9 @@
 """The language in which kernels are written, usually imported as `tl`."""
 
+import sys as _sys
 from builtins import slice, tuple
 
-from tegula.language import extra, math, random, target_info
+from tegula.language import _edition, extra, math, random, target_info
 from tegula.language._arithmetic import (
     PropagateNan,
     add,
@@ -178,3 +179,7 @@ __all__ = [
 # These two import the names above.
 from tegula.language import core as core
 from tegula.language import standard as standard
+
+for _name, _module in list(_sys.modules.items()):
+    if _name.startswith(__name__) and "._" not in _name:
+        _module.__class__ = _edition.WatchedModule

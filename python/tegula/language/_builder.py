@@ -53,36 +53,36 @@ class Frame:
 class Builder:
     """The text of one kernel, as far as it has been written."""
 
-    def __init__(
-        self, options: EmitOptions, call: Callable[..., Any], add_child: Callable[..., str]
-    ) -> None:
+    # The front end sets these.
+    call: Callable[..., Any]  # Calls anything that a kernel may call, jit functions included.
+    call_python: Callable[..., Any]  # Calls plain Python, and watches what that reads.
+    add_child: Callable[..., str]  # Gives the symbol of a kernel that this one launches.
+
+    def __init__(self, options: EmitOptions) -> None:
         self.options = options
-        self.call = call  # Calls anything that a kernel may call, jit functions included.
-        self.add_child = add_child  # Gives the symbol of a kernel that this one launches.
         self.frames: list[Frame] = []
         self.lines: list[str] = []
         self.constant_lines: list[str] = []
         self.locations: dict[str, str] = {}
         self.extern_libs: dict[str, str] = {}
         self.active_rules: set[int] = set()
-        self.asked_rules: dict[int, Callable[..., Any]] = {}
         self.on_leaving_region: list[Callable[[], None]] = []
         self._constants: dict[str, str] = {}
         self._names = 0
-        self._steps = 0
+        self.steps = 0
         self._depth = 0
 
-    def for_child(self, num_warps: int, *callbacks: Callable[..., Any]) -> Builder:
+    def for_child(self, num_warps: int) -> Builder:
         """The builder of a kernel that is launched from here, and goes into the same text."""
-        child = Builder(self.options._replace(num_warps=num_warps), *callbacks)
+        child = Builder(self.options._replace(num_warps=num_warps))
         child.frames, child.locations = self.frames, self.locations
-        child.extern_libs, child.asked_rules = self.extern_libs, self.asked_rules
+        child.extern_libs = self.extern_libs
         return child
 
     def step(self) -> None:
         """Count a unit of work, so that runaway unrolling ends with an error."""
-        self._steps += 1
-        if self._steps > MAX_STEPS:
+        self.steps += 1
+        if self.steps > MAX_STEPS:
             raise CompilationError(
                 f"the kernel unrolls to more than {MAX_STEPS} statements and operations",
                 help="use `range` rather than tl.static_range for long loops",

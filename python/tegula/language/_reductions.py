@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -72,6 +71,8 @@ class _Operator:
         return apply(self.symbol, x, y)
 
     def neutral(self, element: types.dtype) -> float:
+        if self.symbol == "+" and element.is_floating():
+            return -0.0
         if self.symbol not in ("max", "min"):
             return int(self.symbol == "*")
         if element.is_floating():
@@ -184,7 +185,6 @@ def cumprod(input: Any, axis: int = 0, reverse: bool = False) -> Any:
     return associative_scan(widen_bfloat16(input), axis, _Operator("*"), reverse)
 
 
-@builtin
 def _keep_better(beats: Any, x: tensor, i: tensor, y: tensor, j: tensor) -> tuple[tensor, tensor]:
     wins = beats(x, y) | (x == y) & (i < j)
     if x.dtype.is_floating():  # NaN ranks last, or the result would depend on the order.
@@ -212,7 +212,9 @@ def _extreme(name: str, input: Any, axis: Any, return_indices: bool, keep_dims: 
     else:
         indices = positions(x.shape, as_axis(axis, len(x.shape)))
     beats = operator.gt if name == "max" else operator.lt
-    return reduce((x, indices), axis, builtin(functools.partial(_keep_better, beats)), keep_dims)
+    return reduce(
+        (x, indices), axis, builtin(lambda *pairs: _keep_better(beats, *pairs)), keep_dims
+    )
 
 
 @method

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from tegula.errors import CompilationError
+from tegula.language import _edition
 from tegula.language._builder import builder
 from tegula.language._tensor import describe, tensor
 
@@ -34,31 +35,28 @@ class Registration(NamedTuple):
 
     def remove(self) -> None:
         """Take the rule out again."""
-        table.rules[self.op] = [entry for entry in table.rules[self.op] if entry is not self]
-        table.edition = object()
+        table[self.op] = [entry for entry in table[self.op] if entry is not self]
+        _edition.advance()
 
 
-class _Table:
-    def __init__(self) -> None:
-        self.rules: dict[str, list[Registration]] = {}  # In the order in which they are asked.
-        self.edition = object()  # Replaced by each change, so that kernels notice it.
-
-
-table = _Table()
+table: dict[str, list[Registration]] = {}  # In the order in which they are asked.
 _numbers = itertools.count()
 
 
 def add(op: str, target: str, rule: Rule, level: int = 0) -> Registration:
     narrowness = {"default": 0, "nvidia": 1, "amd": 1}.get(target, 2)
     entry = Registration(level, narrowness, next(_numbers), op, target, rule)
-    table.rules[op] = sorted([*table.rules.get(op, ()), entry], reverse=True)
-    table.edition = object()
+    table[op] = sorted([*table.get(op, ()), entry], reverse=True)
+    _edition.advance()
     return entry
 
 
 def _blame_rule(op: str, error: Exception) -> CompilationError:
     blame = CompilationError(f"a rule for {op} raised {type(error).__name__}: {error}")
-    if error.__traceback__ and (rule := error.__traceback__.tb_next):
+    rule = error.__traceback__
+    while rule and rule.tb_frame.f_globals.get("__name__", "").startswith("tegula."):
+        rule = rule.tb_next
+    if rule:
         blame.notes.append(f"the rule was at {rule.tb_frame.f_code.co_filename}:{rule.tb_lineno}")
     return blame
 
@@ -67,13 +65,12 @@ def apply(op: str, args: Sequence[tensor]) -> tensor:
     """Ask the rules in turn. One that uses its own op gets the result of those after it."""
     target, active = builder().options.target, builder().active_rules
     targets = (target, "amd" if target.startswith("gfx") else "nvidia", "default")
-    for entry in table.rules[op]:
+    for entry in table[op]:
         if entry.target not in targets or entry.number in active:
             continue
         active.add(entry.number)
-        builder().asked_rules[entry.number] = entry.rule
         try:
-            result = entry.rule(Call(op, tuple(args), target))
+            result = builder().call_python(entry.rule, [Call(op, tuple(args), target)], {})
         except (CompilationError, RecursionError):
             raise
         except Exception as error:

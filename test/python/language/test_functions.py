@@ -171,3 +171,56 @@ def test_a_notebooks_cell_is_found_in_the_line_cache(monkeypatch):
         monkeypatch.setitem(linecache.cache, name, (len(cell), None, cell.splitlines(True), name))
         exec(compile(cell, name, "exec"), scope)
         assert launch(scope["Holder"].zählen, (1,), torch.tensor([0]), 41)[0].item() == 41 + number
+
+
+@tegula.jit
+def make_adder(n):
+    add = lambda v: v + n  # noqa: E731
+    n += 1
+    return add
+
+
+@tegula.jit
+def lambdas(x):
+    scale = 2
+    late, early = lambda v: v * scale, lambda v, by=scale: v * by
+    scale = 3
+    last = [lambda: i for i in (1, 2)]  # noqa: B023
+    curried = lambda a: lambda b: a - b  # noqa: E731
+    total = x
+    for _ in range(3):
+        total += late(1)
+        scale += 1
+    return (
+        twice(late, x),
+        early(x),
+        early(x, by=5),
+        last[0](),
+        curried(9)(x),
+        make_adder(x)(1),
+        total,
+    )
+
+
+def test_a_lambda_reads_its_variables_when_called():
+    x = integers((8,))
+    expected = 36 * x, 2 * x, 5 * x, torch.tensor(2).int(), 9 - x, x + 2, x + 12
+    assert_same(compute(lambdas, x), expected)
+
+
+@tegula.jit
+def leave_early(n):
+    get = lambda: n  # noqa: E731
+    if n > 0:
+        return get
+    n = -n
+    return get
+
+
+def test_a_lambda_cannot_read_what_depends_on_the_way_out():
+    @tegula.jit
+    def caller(n):
+        return leave_early(n)()
+
+    with pytest.raises(tegula.CompilationError, match="`n` depends on where the function"):
+        compute(caller, integers(()))
