@@ -17,7 +17,9 @@ from tegula.language._types import dtype
 MISSING = object()
 IMMUTABLE = (int, float, str, bytes, enum.Enum, dtype, types.NoneType)
 
-_OWN_MODULES = ("tegula.language.", "tegula._frontend.", "tegula.layout.", "tegula.lowering.")
+_OWN_MODULES = tuple(
+    f"tegula.{name}." for name in ("_frontend", "language", "layout", "lowering", "runtime.sizes")
+)
 # Their native functions and classes depend on nothing but their arguments, apart from `_IMPURE`.
 _PURE_MODULES = frozenset(
     "_abc _bisect _collections _functools _heapq _operator _struct _warnings builtins cmath "
@@ -51,7 +53,7 @@ def is_same(a: Any, b: Any) -> bool:
 
 def is_own(module: Any) -> bool:
     """Whether the module of this name is part of the language."""
-    return module == "tegula" or f"{module}.".startswith(_OWN_MODULES)
+    return f"{module}.".startswith(_OWN_MODULES)
 
 
 def is_native(cls: type) -> bool:

@@ -181,9 +181,11 @@ class Dependencies:
         except Unwatchable as unwatchable:
             if not operation.emits:
                 return repeat
+            (culprit,) = unwatchable.args
+            name = getattr(culprit, "__qualname__", None) or type(culprit).__qualname__
             warnings.warn_explicit(
-                f"this call emits code, and depends on {object.__repr__(unwatchable.args[0])}, which "
-                "cannot be watched, so each launch reads the kernel again; read that into a variable",
+                f"this call emits code, and depends on `{name}`, which cannot be watched, so each "
+                "launch reads the kernel again; take what it needs from a variable instead",
                 RuntimeWarning,
                 *operation.place[:2],
             )

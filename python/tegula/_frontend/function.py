@@ -6,9 +6,9 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from tegula._frontend.source import Source
 from tegula.errors import CompilationError
 from tegula.language import _types
+from tegula.language._source import Source
 
 _PYTHON_TYPES = {"int": "i32", "float": "fp32", "bool": "i1"}
 _HAS_VARARGS, _HAS_VARKEYWORDS = 0x4, 0x8  # Flags of a code object.

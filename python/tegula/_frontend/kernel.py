@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -25,6 +26,8 @@ MAX_CALL_DEPTH = 32
 _TAKEN_SYMBOL = re.compile(
     r"_|WARP_SZ|function_name|inlined_at|vprintf|__(assertfail|nv|oc[mk]l).*"
 )
+
+_read_once = functools.cache(KernelFunction)
 
 
 class DescriptorType(NamedTuple):
@@ -101,6 +104,7 @@ class _KernelEmitter:
         self.builder = builder
         builder.call, builder.add_child = self._call, self._add_child
         builder.call_python = self._dependencies.call
+        builder.inline = lambda fn, args, kwargs: self._inline(_read_once(fn), args, kwargs)
 
     def emit(self, kernel: KernelFunction, arguments: Sequence[Any]) -> EmittedKernel:
         self._dependencies.variable(vars(_edition), "current")

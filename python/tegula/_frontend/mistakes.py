@@ -7,8 +7,8 @@ import types
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tegula._frontend.source import Source
 from tegula.errors import CompilationError
+from tegula.language._source import Source
 from tegula.language._tensor import describe, refuse_pointers
 from tegula.language._types import dtype
 

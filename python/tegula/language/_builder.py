@@ -56,6 +56,7 @@ class Builder:
     # The front end sets these.
     call: Callable[..., Any]  # Calls anything that a kernel may call, jit functions included.
     call_python: Callable[..., Any]  # Calls plain Python, and watches what that reads.
+    inline: Callable[..., Any]  # Calls an undecorated function as if it were a jit function.
     add_child: Callable[..., str]  # Gives the symbol of a kernel that this one launches.
 
     def __init__(self, options: EmitOptions) -> None:
@@ -181,6 +182,11 @@ def builtin(fn: Callable[_P, _R]) -> Callable[_P, _R]:
 
     call._is_builtin = True  # type: ignore[attr-defined]
     return call
+
+
+def inlined(fn: Callable[_P, Any]) -> Callable[_P, Any]:
+    """As `builtin`, for a function that is read as a kernel is, with run-time control flow."""
+    return builtin(functools.wraps(fn)(lambda *args, **kwargs: builder().inline(fn, args, kwargs)))
 
 
 _MAY_BE_MARKED = (constexpr, tuple, list)

@@ -12,6 +12,8 @@ import types
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from tegula.language._source import Source
+
 
 class constexpr:
     """Marks a global, or annotates a parameter or a variable, as known while compiling."""
@@ -112,8 +114,6 @@ class ConstexprFunction:
 
     @property
     def src(self) -> str:
-        from tegula._frontend.source import Source
-
         return Source(self.fn).text
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:

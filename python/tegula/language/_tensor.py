@@ -60,6 +60,7 @@ class tensor:
 
         __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = _binary
         __floordiv__ = __mod__ = __and__ = __or__ = __xor__ = __lshift__ = __rshift__ = _binary
+        __rtruediv__ = _binary
         __lt__ = __le__ = __gt__ = __ge__ = __getitem__ = _binary
         __eq__ = __ne__ = _binary  # type: ignore[assignment]
         __neg__ = __invert__ = _unary

@@ -54,8 +54,7 @@ def find_cycles(root):
 
 
 def test_no_package_is_in_a_cycle():
-    front_end = {"tegula._frontend", "tegula.language", "tegula.language.extra", "tegula.layout"}
-    assert set(find_cycles(ROOT)) - front_end == set()
+    assert set(find_cycles(ROOT)) <= {"tegula.language", "tegula.layout"}
 
 
 @pytest.mark.parametrize(

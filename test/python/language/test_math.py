@@ -67,8 +67,8 @@ def test_library_functions_of_one_float(dtype):
         "sinpi": lambda x: (x * torch.pi).sin(),
         "tgamma": lambda x: x.lgamma().exp(),
     }
-    x = between_zero_and_one(dtype)
-    actual = compute(lambda x: tuple(getattr(libdevice, name)(x) for name in references), x)
+    x, functions = between_zero_and_one(dtype), [getattr(libdevice, name) for name in references]
+    actual = compute(lambda x: tuple(function(x) for function in functions), x)
     expected = {name: reference(x.double()) for name, reference in references.items()}
     assert_accurate(dict(zip(references, actual, strict=True)), expected, dtype)
 

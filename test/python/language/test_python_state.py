@@ -641,7 +641,7 @@ def test_a_builtin_that_reads_what_cannot_be_watched_is_read_at_each_launch():
     n = np.ones(1, int)
     kernel = calling(tl.core.builtin(lambda: tl.program_id(0) + int(n[0])))
     for n[0] in (1, 2):
-        with pytest.warns(RuntimeWarning, match="numpy.ndarray.*cannot be watched"):
+        with pytest.warns(RuntimeWarning, match="`ndarray`, which cannot be watched"):
             assert stored_by(kernel) == n[0]
 
 

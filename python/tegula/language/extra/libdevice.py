@@ -9,6 +9,7 @@ from tegula.language import _external, _rules
 from tegula.language import _types as _t
 from tegula.language._builder import builtin as _builtin
 from tegula.language._casts import to as _to
+from tegula.language.extra import _emulated
 from tegula.language.math import abs as _abs
 from tegula.language.target_info import is_cuda as _is_cuda
 
@@ -112,8 +113,6 @@ def _define(name: str, overloads: _external.Overloads) -> Callable[..., Any]:
         symbol, operands, result = _external.resolve(op, call.args, overloads)
         is_directed = name.endswith(("_rz", "_rd", "_ru")) and result.is_floating()
         if (is_directed or name in _ONLY_IN_LIBDEVICE) and not _is_cuda():
-            from tegula.language.extra import _emulated
-
             return _emulated.compute(name, operands, result)
         if name == "cyl_bessel_i1" and not _is_cuda():  # Some ocmls fail below -8; it is odd.
             size = _external.call(symbol, [_abs(operands[0])], result)
