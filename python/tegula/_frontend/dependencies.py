@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 from tegula._frontend.constants import MISSING, is_constant, is_constant_attribute, is_same
 from tegula._frontend.reach import MUTABLE, Reach, Reader, Unwatchable, read
 from tegula.errors import SourceLocation
+from tegula.language._aggregates import Aggregate
 from tegula.language._builder import MAX_STEPS, Builder, active_builder, builder
 from tegula.language._constexpr import constexpr, like, unwrap
 from tegula.language._tensor import tensors_in
@@ -109,6 +110,8 @@ class Dependencies:
         """The value of an attribute, or `MISSING`."""
         if type(owner) is types.ModuleType and name in vars(owner):
             return self.unwrap(self.variable(vars(owner), name))
+        if isinstance(owner, Aggregate) and name in vars(owner):
+            return vars(owner)[name]
         if is_constant_attribute(owner, name):
             return self.unwrap(getattr(owner, name, MISSING))
         return self._record(getattr, (owner, name, MISSING), {}, is_read=True)

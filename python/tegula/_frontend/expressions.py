@@ -13,20 +13,26 @@ from tegula._frontend.constants import MISSING, LocalDict
 from tegula._frontend.dependencies import Dependencies
 from tegula._frontend.function import KernelFunction
 from tegula._frontend.merging import Mismatch, Unusable, at_run_time
-from tegula._frontend.scope import look_up
+from tegula._frontend.scope import find_attribute, look_up
 from tegula.errors import CompilationError
-from tegula.language._arithmetic import logical_and, logical_or
 from tegula.language._builder import Frame, builder, builtin
 from tegula.language._casts import to
 from tegula.language._constexpr import constexpr, like
 from tegula.language._debug import FormattedText
 from tegula.language._dot import dot
-from tegula.language._tensor import as_int, tensor, tensors_in
+from tegula.language._loops import condition
+from tegula.language._tensor import Composite, as_int, tensor, tensors_in
 from tegula.language._types import int1
 
 
 def _multiply_matrices(a: Any, b: Any) -> tensor:
     return dot(a, b)
+
+
+def _negate(x: Any) -> Any:
+    if isinstance(x, Composite) and hasattr(x, "__not__"):
+        return x.__not__()
+    return ~to(x, int1) if isinstance(x, tensor) else not x
 
 
 OPERATORS: dict[type, Callable[..., Any]] = {
@@ -46,7 +52,7 @@ OPERATORS: dict[type, Callable[..., Any]] = {
     ast.USub: operator.neg,
     ast.UAdd: operator.pos,
     ast.Invert: operator.invert,
-    ast.Not: lambda x: ~to(x, int1) if isinstance(x, tensor) else not x,
+    ast.Not: _negate,
     ast.Eq: operator.eq,
     ast.NotEq: operator.ne,
     ast.Lt: operator.lt,
@@ -64,6 +70,10 @@ def _list_entries(mapping: Any) -> tuple[Any, ...]:
     return tuple({**mapping}.items())
 
 
+class _ComprehensionScope(dict[str, Any]):
+    pass
+
+
 class ExpressionEvaluator:
     """One call of a function. The method `_on_<Node>` handles each kind of syntax node."""
 
@@ -72,6 +82,7 @@ class ExpressionEvaluator:
         self.dependencies = dependencies
         self.frame = frame
         self.variables: control.Variables = {}
+        self.declared_constants: set[str] = set()  # By an annotation without a value.
         # The variables of the comprehensions and lambdas around the present node, innermost first.
         self._scopes: tuple[control.Variables, ...] = ()
 
@@ -95,6 +106,7 @@ class ExpressionEvaluator:
 
     def decide(self, value: Any) -> Any:
         """A tensor as it is, and anything else as a bool."""
+        value = value.condition if isinstance(value, condition) else value
         return value if isinstance(value, tensor) else self.dependencies.apply(bool, value)
 
     def items(self, node: ast.AST) -> Any:
@@ -154,13 +166,31 @@ class ExpressionEvaluator:
 
     def _on_Attribute(self, node: ast.Attribute) -> Any:
         owner = self.evaluate(node.value)
-        if (value := self.dependencies.attribute(owner, node.attr)) is not MISSING:
+        if (value := find_attribute(self.dependencies, owner, node.attr)) is not MISSING:
             return value
         if node.attr == "value" and not tensors_in(owner):
             return owner
         if isinstance(owner, (int, float)) and hasattr(at_run_time(owner), node.attr):
             return getattr(at_run_time(owner), node.attr)
         raise mistakes.no_attribute(owner, node)
+
+    def _on_NamedExpr(self, node: ast.NamedExpr) -> Any:
+        value = self.as_assigned(node.target, self.evaluate(node.value))
+        # As in Python, it binds outside of comprehensions.
+        own = (scope for scope in self._scopes if not isinstance(scope, _ComprehensionScope))
+        next(own, self.variables)[node.target.id] = value
+        return value
+
+    def as_assigned(self, target: ast.expr, value: Any) -> Any:
+        """`value` at run time, unless `target` has been declared a `tl.constexpr`."""
+        if isinstance(target, (ast.Tuple, ast.List)) and isinstance(value, tuple):
+            if len(target.elts) == len(value):
+                return tuple(map(self.as_assigned, target.elts, value))
+        elif isinstance(target, ast.Name) and target.id in self.declared_constants - {
+            *self.variables
+        }:
+            return value
+        return at_run_time(value)
 
     def _on_Tuple(self, node: ast.Tuple | ast.List) -> Any:
         return self._sequence(node.elts)
@@ -205,11 +235,13 @@ class ExpressionEvaluator:
 
     def _connect(self, operands: Iterator[Any], is_and: bool) -> Any:
         """`and` or `or`. Only a compile-time operand cuts the evaluation short."""
-        combined = None
+        combined, method = None, "logical_and" if is_and else "logical_or"
         for value in operands:
-            if isinstance(value, tensor):
-                connect = logical_and if is_and else logical_or
-                combined = value if combined is None else connect(combined, value)
+            if isinstance(value, (tensor, Composite)) and hasattr(value, method):
+                left, right = (combined, value) if isinstance(value, tensor) else (value, combined)
+                if isinstance(combined, Composite):
+                    left, right = combined, value
+                combined = value if combined is None else getattr(left, method)(right)
             elif self.decide(value) != is_and:
                 return value
         return value if combined is None else combined
@@ -234,6 +266,12 @@ class ExpressionEvaluator:
         test = self.decide(self.evaluate(node.test))
         if not isinstance(test, tensor):
             return self.evaluate(node.body if test else node.orelse)
+        for inner in (*ast.walk(node.body), *ast.walk(node.orelse)):
+            if isinstance(inner, ast.NamedExpr):
+                raise CompilationError(
+                    "`:=` cannot stand in one side of a run-time choice",
+                    help="write an `if` statement",
+                )
         try:
             return control.emit_if(
                 control.as_condition(test),
@@ -257,7 +295,7 @@ class ExpressionEvaluator:
                 if all(self.decide(self.evaluate(test)) for test in loops[0].ifs):
                     yield from expand(loops[1:])
 
-        with self._within({}, *self._scopes):
+        with self._within(_ComprehensionScope(), *self._scopes):
             return tuple(expand(node.generators))
 
     _on_GeneratorExp = _on_ListComp
@@ -297,7 +335,10 @@ class ExpressionEvaluator:
         return self.dependencies.apply(format, value, self._optional(node.format_spec) or "")
 
     def _on_Call(self, node: ast.Call) -> Any:
-        callee, args = self.evaluate(node.func), self._sequence(node.args)
+        return self.call(self.evaluate(node.func), node)
+
+    def call(self, callee: Any, node: ast.Call) -> Any:
+        args = self._sequence(node.args)
         kwargs: dict[str, Any] = {}
         for keyword in node.keywords:
             if keyword.arg is None:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tegula.errors import CompilationError
-from tegula.language import _types
+from tegula.language import _edition, _types
 from tegula.language._source import Source
 
 _PYTHON_TYPES = {"int": "i32", "float": "fp32", "bool": "i1"}
@@ -22,6 +22,7 @@ class Parameter(NamedTuple):
     annotation_type: _types.dtype | None
     default: Any
     has_default: bool
+    is_variadic: bool = False  # It takes the tuple of the positional arguments that are left over.
 
 
 def _annotation_text(annotation: Any) -> str:
@@ -48,15 +49,20 @@ def _read_parameters(fn: Callable[..., Any]) -> list[Parameter]:
     defaults = dict(zip(positional[::-1], (fn.__defaults__ or ())[::-1], strict=False))
     defaults.update(fn.__kwdefaults__ or {})
     parameters = []
-    for num, name in enumerate(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]):
+    names = list(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
+    variadic = code.co_varnames[len(names)] if code.co_flags & _HAS_VARARGS else None
+    if variadic:
+        names.insert(code.co_argcount, variadic)
+        defaults[variadic] = ()
+    for num, name in enumerate(names):
         annotation = fn.__annotations__.get(name)
         text = _annotation_text(annotation)
         is_constexpr = "constexpr" in text
         is_const = text.rpartition(".")[2] == "const"
         forced = None if annotation is None or is_constexpr else _annotated_type(annotation)
-        default = defaults.get(name)
+        default = defaults.get(name), name in defaults
         parameters.append(
-            Parameter(name, num, is_constexpr, is_const, forced, default, name in defaults)
+            Parameter(name, num, is_constexpr, is_const, forced, *default, name == variadic)
         )
     return parameters
 
@@ -85,12 +91,17 @@ class KernelFunction:
         """The definition's text, from `def` on."""
         return self._source.text
 
+    def _unsafe_update_src(self, new_src: str) -> None:
+        """Replace the definition's text. Its name and its parameters stay."""
+        self._source = self._source.replaced_by(new_src)
+        _edition.advance()
+
     def _bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         """Match a call's arguments to the parameters, as Python does."""
         code = self._defined.__code__
         bound = dict(zip(self.arg_names[: code.co_argcount], args, strict=False))
         if code.co_flags & _HAS_VARARGS:
-            bound[code.co_varnames[len(self.params)]] = tuple(args[code.co_argcount :])
+            bound[self.arg_names[code.co_argcount]] = tuple(args[code.co_argcount :])
         elif len(args) > code.co_argcount:
             raise self._misuse(f"takes {code.co_argcount} arguments, got {len(args)}")
         if code.co_flags & _HAS_VARKEYWORDS:

@@ -5,20 +5,30 @@ from __future__ import annotations
 import copy
 import functools
 import re
+import types
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tegula._frontend import mistakes
-from tegula._frontend.constants import MISSING
+from tegula._frontend.constants import MISSING, is_constant
 from tegula._frontend.dependencies import Dependencies, Dependency
 from tegula._frontend.function import KernelFunction
 from tegula._frontend.python_builtins import REPLACEMENTS
+from tegula._frontend.scope import find_attribute
 from tegula._frontend.statements import FunctionEvaluator
 from tegula.errors import CompilationError
-from tegula.language import _debug, _edition, _types
-from tegula.language._builder import Builder, EmitOptions, Frame, active_builder, braces, quote
+from tegula.language import _debug, _edition, _protocol, _types
+from tegula.language._builder import (
+    Builder,
+    EmitOptions,
+    Frame,
+    TypeRules,
+    active_builder,
+    braces,
+    quote,
+)
 from tegula.language._constexpr import ConstexprFunction, constexpr, like, unwrap
-from tegula.language._tensor import tensor, tensors_in
+from tegula.language._tensor import Composite, tensor, tensors_in
 from tegula.language._windows import tensor_descriptor
 
 TILE_IR_VERSION = 1
@@ -36,6 +46,7 @@ class DescriptorType(NamedTuple):
     element: _types.dtype
     block_shape: tuple[int, ...]
     padding: str = "zero"
+    round_f32_to_tf32: bool = False
 
 
 class EmittedKernel(NamedTuple):
@@ -54,15 +65,22 @@ def emit_kernel(
     `arguments` has an entry per parameter: a `dtype` for a run-time value, a `constexpr`, a
     `DescriptorType`, or a tuple of these. The run-time values become parameters in that order.
     """
-    emitter = _KernelEmitter(options or EmitOptions())
-    try:
-        return emitter.emit(kernel, arguments)
-    except Exception as problem:
-        error = _as_compilation_error(problem)
+    dependencies, failures = Dependencies(), []
+    # A kernel that is valid only with the types of Triton 3.9 gets those.
+    for rules in (TypeRules(), TypeRules(are_newer=True)):
+        emitter = _KernelEmitter(options or EmitOptions(), rules, dependencies)
+        try:
+            return emitter.emit(kernel, arguments)
+        except Exception as problem:
+            error = _as_compilation_error(problem)
         frames = reversed(emitter.builder.frames)
         error.stack = error.stack or [frame.locate(frame.node) for frame in frames]
-        if constants := _spell_constants(kernel, arguments):
-            error.notes.append(f"this launch sets {', '.join(constants)}")
+        failures.append((rules.statements, error))
+        if not rules.have_mattered:
+            break
+    _, error = max(failures, key=lambda failure: failure[0])
+    if constants := _spell_constants(kernel, arguments):
+        error.notes.append(f"this launch sets {', '.join(constants)}")
     raise error.with_traceback(None) from None
 
 
@@ -92,9 +110,9 @@ def _symbol(name: str) -> str:
 
 
 class _KernelEmitter:
-    def __init__(self, options: EmitOptions) -> None:
-        self._dependencies = Dependencies()
-        self._use(Builder(options))
+    def __init__(self, options: EmitOptions, rules: TypeRules, dependencies: Dependencies) -> None:
+        self._dependencies = dependencies
+        self._use(Builder(options, rules))
         self._parameters: list[str] = []
         # What tells each kernel that `tl.launch` starts from the others, and the modules of all.
         self._children: list[Any] = []
@@ -160,8 +178,7 @@ class _KernelEmitter:
             base = self._declare(name, _types.pointer_type(argument.element))
             shape = tuple(self._declare(f"{name}.shape.{i}", _types.int32) for i in axes)
             strides = tuple(self._declare(f"{name}.stride.{i}", _types.int64) for i in axes[:-1])
-            block_shape = tuple(argument.block_shape)
-            return tensor_descriptor(base, shape, (*strides, 1), block_shape, argument.padding)
+            return tensor_descriptor(base, shape, (*strides, 1), *argument[1:])
         if isinstance(argument, tuple):
             items = (self._declare(f"{name}.{i}", x, is_const) for i, x in enumerate(argument))
             return like(argument, items)
@@ -195,6 +212,8 @@ class _KernelEmitter:
         call = self._dependencies.call
         if isinstance(callee, KernelFunction):
             return self._inline(callee, args, kwargs)
+        if isinstance(getattr(callee, "__func__", None), KernelFunction):
+            return self._inline(callee.__func__, (callee.__self__, *args), kwargs)
         if callee is _debug.static_print:  # What it reads does not reach the kernel.
             return callee(*args, **kwargs)
         if hasattr(callee, "_is_builtin"):
@@ -205,16 +224,18 @@ class _KernelEmitter:
                 raise
         if not callable(callee):
             raise mistakes.not_callable(callee)
-        if hasattr(callee, "__triton_builtin__"):
-            return call(_call_library_builtin, (callee, *args), kwargs)
+        if _protocol.follows_protocol(callee):
+            return call(_protocol.call_builtin, (callee, *args), kwargs)
         if callee is getattr or callee is hasattr:
-            if (value := self._dependencies.attribute(*args[:2])) is not MISSING:
+            if (value := find_attribute(self._dependencies, *args[:2])) is not MISSING:
                 return value if callee is getattr else True
             return unwrap(callee(*args, **kwargs))
         if callee.__hash__ is not None and callee in REPLACEMENTS:
             return call(REPLACEMENTS[callee], args, kwargs)
-        takes_tensors = isinstance(callee, (type, ConstexprFunction)) or isinstance(
-            getattr(callee, "__self__", None), tuple
+        takes_tensors = (
+            isinstance(callee, (type, ConstexprFunction))
+            or isinstance(getattr(callee, "__self__", None), (tuple, Composite))
+            or (is_constant(callee) and isinstance(callee, types.FunctionType))
         )
         if not takes_tensors and tensors_in((*args, *kwargs.values())):
             raise CompilationError(
@@ -223,16 +244,3 @@ class _KernelEmitter:
                 help="use its counterpart in `tl`, or decorate it with @tegula.jit",
             )
         return call(callee, args, kwargs)
-
-
-def _call_library_builtin(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """Call a function that a library wrote against Triton's protocol for built-ins."""
-
-    def mark(value: Any) -> Any:
-        return value if isinstance(value, tuple) or tensors_in(value) else constexpr(value)
-
-    code = callee.__code__
-    names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-    marked = {name: mark(value) for name, value in kwargs.items()}
-    marked |= {name: None for name in ("_semantic", "_builder", "_generator") if name in names}
-    return callee(*map(mark, args), **marked)

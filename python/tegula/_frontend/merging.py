@@ -8,9 +8,8 @@ from tegula._frontend.constants import is_same
 from tegula.errors import CompilationError
 from tegula.language._builder import builder
 from tegula.language._casts import zeros_of
-from tegula.language._constexpr import like
+from tegula.language._tensor import at_run_time as at_run_time
 from tegula.language._tensor import (
-    as_tensor,
     block_argument,
     describe,
     handles,
@@ -39,13 +38,6 @@ class Mismatch(Exception):
 
     def __init__(self, a: Any, b: Any) -> None:
         self.first, self.second = describe(a), describe(b)
-
-
-def at_run_time(value: Any) -> Any:
-    """`value` with its numbers as scalars."""
-    if isinstance(value, (int, float)):
-        return as_tensor(value)
-    return like(value, map(at_run_time, value)) if isinstance(value, tuple) else value
 
 
 class Join:

@@ -8,9 +8,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tegula.errors import CompilationError
+from tegula.language._edition import WatchedModule
 from tegula.language._source import Source
 from tegula.language._tensor import describe, refuse_pointers
 from tegula.language._types import dtype
+from tegula.language._unprovided import REASONS, TritonType, word_refusal
 
 _COUNTERPARTS = {
     "float": "x.to(tl.float32)",
@@ -20,7 +22,6 @@ _COUNTERPARTS = {
     "size": "x.shape",
     "dim": "len(x.shape)",
     "ndim": "len(x.shape)",
-    "unsqueeze": "x[:, None]",
     "transpose": "tl.permute(x, axes)",
     "matmul": "tl.dot(a, b)",
     "mean": "tl.sum(x, axis) / count",
@@ -35,6 +36,8 @@ def no_attribute(owner: Any, node: ast.Attribute) -> CompilationError:
     from tegula.language import extra
 
     name, is_module = node.attr, isinstance(owner, types.ModuleType)
+    if name in REASONS and isinstance(owner, (WatchedModule, TritonType)):
+        return CompilationError(word_refusal(name, REASONS[name]))
     similar = difflib.get_close_matches(name, [x for x in dir(owner) if x[0] != "_"], 1, 0.75)
     for path, module in (("tl.extra", extra), ("tl.extra.libdevice", extra.libdevice)):
         if is_module and hasattr(module, name):

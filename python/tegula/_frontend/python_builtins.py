@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -10,16 +9,6 @@ from tegula.language import _arithmetic, _debug, _loops, _types, math
 from tegula.language._casts import to
 from tegula.language._constexpr import constexpr, unwrap
 from tegula.language._tensor import tensor, tensors_in
-
-
-def _extreme(on_numbers: Any, on_tensors: Any) -> Callable[..., Any]:
-    def choose(*args: Any, **kwargs: Any) -> Any:
-        if not tensors_in(args):
-            return on_numbers(*args, **kwargs)
-        operands = args[0] if len(args) == 1 else args
-        return functools.reduce(functools.partial(on_tensors, **kwargs), operands)
-
-    return choose
 
 
 def _conversion(on_numbers: Any, element: _types.dtype) -> Callable[[Any], Any]:
@@ -39,8 +28,8 @@ def _eager(function: Any) -> Callable[..., Any]:
 REPLACEMENTS: dict[Any, Callable[..., Any]] = {
     range: lambda *bounds, **ignored: _loops.range(*bounds),
     print: _debug.device_print,
-    min: _extreme(min, _arithmetic.minimum),
-    max: _extreme(max, _arithmetic.maximum),
+    min: _arithmetic.builtin_min,
+    max: _arithmetic.builtin_max,
     abs: lambda x: math.abs(x) if isinstance(x, tensor) else abs(x),
     bool: _conversion(bool, _types.int1),
     int: _conversion(int, _types.int32),

@@ -27,6 +27,7 @@ from tegula._frontend.constants import (
     is_value_class,
 )
 from tegula._frontend.function import KernelFunction
+from tegula.language._aggregates import Aggregate
 from tegula.language._constexpr import ConstexprFunction, constexpr
 
 Reader = Callable[[Any], Iterable[Any]]
@@ -225,6 +226,8 @@ class Reach:
         elif issubclass(cls, ConstexprFunction):
             self._add_variable(vars(value), "fn")
             self._add_namespace(vars(value))
+        elif issubclass(cls, Aggregate):  # It does not change.
+            self._pending += (cls, *vars(value).values())
         elif issubclass(cls, KernelFunction):  # The front end watches what its body reads.
             self._add_namespace(vars(value))
         else:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import functools
+import operator
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -14,7 +15,7 @@ from tegula._frontend.merging import Unusable, at_run_time
 from tegula.errors import CompilationError
 from tegula.language import _debug, _loops
 from tegula.language._builder import builder
-from tegula.language._tensor import describe, tensor
+from tegula.language._tensor import as_result, tensor
 
 
 @functools.lru_cache(maxsize=1024)
@@ -29,20 +30,23 @@ def _assigned_names(loop: ast.For | ast.While) -> frozenset[str]:
     return frozenset(names)
 
 
+def _test_inside(loop: ast.While) -> ast.While:
+    """The same loop with its test in its body, which can then see what the test assigns."""
+    leave = ast.If(loop.test, [], [ast.copy_location(ast.Break(), loop.test)])
+    always = ast.copy_location(ast.Constant(True), loop.test)
+    return ast.copy_location(
+        ast.While(always, [ast.copy_location(leave, loop), *loop.body], []), loop
+    )
+
+
 class FunctionEvaluator(ExpressionEvaluator):
     def run(self, arguments: Variables) -> Any:
-        """Run the function's body, and return its result."""
+        """Run the function's body, and return its result, which is zero where it has none."""
         tree = self.function._source.tree
         self._at_returns: list[Variables] = []
         after = self._run_block(tree.body, arguments | {IN_FUNCTION: True})
         self._close_variables()
-        result = after.get(RESULT)
-        if result is not None and after[IN_FUNCTION] is not False:
-            raise CompilationError(
-                f"`{tree.name}` returns {describe(result)} on some paths, and nothing on others",
-                help="end it with a `return`",
-            )
-        return result
+        return after.get(RESULT)
 
     def _close_variables(self) -> None:
         """A lambda that outlives the call can read those variables that all ways out agree on."""
@@ -61,6 +65,7 @@ class FunctionEvaluator(ExpressionEvaluator):
         flag = IN_TRIP if IN_TRIP in variables else IN_FUNCTION
         for done, statement in enumerate(statements, 1):
             builder().step()
+            builder().rules.statements += 1
             self.evaluate(statement)
             if self.variables[flag] is not True and done < len(statements):
                 rest = self._body(statements[done:])
@@ -77,18 +82,31 @@ class FunctionEvaluator(ExpressionEvaluator):
         pass
 
     def _on_Expr(self, node: ast.Expr) -> None:
-        self.evaluate(node.value)
+        if not isinstance(node.value, ast.Call):
+            self.evaluate(node.value)
+            return
+        self.frame.node = node.value
+        callee = self.evaluate(node.value.func)
+        if advice := getattr(callee, "_must_use_result", None):
+            raise CompilationError(
+                f"the result of `{ast.unparse(node.value.func)}` is not used",
+                help=advice if isinstance(advice, str) else "assign it to a variable",
+            )
+        self.call(callee, node.value)
 
     def _on_Assign(self, node: ast.Assign) -> None:
-        value = at_run_time(self.evaluate(node.value))
+        value = self.evaluate(node.value)
         for target in node.targets:
-            self.bind(target, value)
+            self.bind(target, self.as_assigned(target, value))
 
     def _on_AnnAssign(self, node: ast.AnnAssign) -> None:
+        is_constant = self.is_constexpr_annotation(node.annotation)
         if node.value is not None:
             value = self.evaluate(node.value)
-            is_constant = self.is_constexpr_annotation(node.annotation)
             self.bind(node.target, value if is_constant else at_run_time(value))
+        elif is_constant and isinstance(node.target, ast.Name):
+            self.declared_constants.add(node.target.id)
+            self.variables.pop(node.target.id, None)
 
     def _on_AugAssign(self, node: ast.AugAssign) -> None:
         value = self.operate(node.op, self.evaluate(node.target), self.evaluate(node.value))
@@ -108,7 +126,7 @@ class FunctionEvaluator(ExpressionEvaluator):
         self.variables.update({flag: False for flag in flags if flag in self.variables})
 
     def _on_Return(self, node: ast.Return) -> None:
-        self.variables[RESULT] = at_run_time(self._optional(node.value))
+        self.variables[RESULT] = as_result(self._optional(node.value))
         self._clear(control.FLAGS)
         self._at_returns.append(dict(self.variables))
 
@@ -129,6 +147,22 @@ class FunctionEvaluator(ExpressionEvaluator):
         branches = self._body(node.body), self._body(node.orelse)
         self.variables = control.branch(self.variables, condition, *branches)
 
+    def _on_With(self, node: ast.With) -> None:
+        managers = []
+        for item in node.items:
+            managers.append(self.evaluate(item.context_expr))
+            entered = builder().call_python(managers[-1].__enter__, (), {})
+            if item.optional_vars:
+                self.bind(item.optional_vars, entered)
+        flags = [self.variables.get(flag) for flag in control.FLAGS]
+        self._run_block(node.body, self.variables)
+        if any(map(operator.is_not, flags, map(self.variables.get, control.FLAGS))):
+            raise CompilationError(
+                "a kernel cannot leave a `with` early", help="let its block run to the end"
+            )
+        for manager in reversed(managers):
+            builder().call_python(manager.__exit__, (None, None, None), {})
+
     def _refuse_else(self, node: ast.For | ast.While) -> None:
         if node.orelse:
             raise CompilationError(
@@ -138,10 +172,11 @@ class FunctionEvaluator(ExpressionEvaluator):
     def _on_While(self, node: ast.While) -> None:
         def test(variables: Variables) -> Any:
             self.variables = variables
-            value = self.evaluate(node.test)
-            return self.decide(value.condition if isinstance(value, _loops.condition) else value)
+            return self.decide(self.evaluate(node.test))
 
         self._refuse_else(node)
+        if any(isinstance(inner, ast.NamedExpr) for inner in ast.walk(node.test)):
+            node = _test_inside(node)
         body = self._body(node.body)
         self.variables = control.while_loop(self.variables, _assigned_names(node), test, body)
 

@@ -8,20 +8,24 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from tegula.errors import CompilationError
-from tegula.language._builder import builtin
-from tegula.language._casts import number_as, reinterpret, to, unify, zeros_of
+from tegula.language._builder import builder, builtin
+from tegula.language._casts import common_type, number_as, reinterpret, to, unify, zeros_of
 from tegula.language._literals import is_positive_zero
 from tegula.language._padding import has_padding, without_padding
 from tegula.language._shapes import stretch_all
 from tegula.language._tensor import (
+    Composite,
+    as_result,
     as_tensor,
     constant,
     elementwise,
     emit,
     is_pointer,
+    literal_type,
     method,
     refuse_pointers,
     tensor,
+    tensors_in,
 )
 from tegula.language._types import bfloat16, float32, int1, int32, int64
 
@@ -127,10 +131,30 @@ def _shift_right(x: Any, y: Any) -> tensor:
     return elementwise("arith.shrsi" if x.dtype.is_int_signed() else "arith.shrui", value, count)
 
 
+def as_operands(*values: Any) -> list[tensor]:
+    """Tensors for a comparison or the like.
+
+    In Triton 3.6 a number here has the type that it has alone. In 3.9 it adopts that of the tensors.
+    """
+    types = [x.dtype for x in values if isinstance(x, tensor)]
+    if len(types) in (0, len(values)) or any(type.is_ptr() for type in types):
+        return list(map(as_tensor, values))
+    type = functools.reduce(common_type, types)
+
+    def adopts(x: Any) -> bool:
+        if isinstance(x, tensor) or literal_type(x) is type:
+            return False
+        fits = type.is_floating() or type.get_int_min_value() <= x <= type.get_int_max_value()
+        is_lower = literal_type(x).kind().value <= type.kind().value
+        return fits and is_lower and builder().rules.are_newer()
+
+    return [number_as(x, type) if adopts(x) else as_tensor(x) for x in values]
+
+
 def _compare(name: str, x: Any, y: Any) -> Any:
     if not isinstance(y, (tensor, int, float)):
         return NotImplemented
-    x, y = as_tensor(x), as_tensor(y)
+    x, y = as_operands(x, y)
     is_null_test = name in ("eq", "ne") and 0 in (x._literal, y._literal)
     if is_pointer(x) != is_pointer(y) and not is_null_test:
         refuse_pointers("compare a number with", x, y)
@@ -170,7 +194,10 @@ def _no_power(x: Any, y: Any) -> tensor:
 
 def _define_operators() -> None:
     def define(name: str, function: Callable[[Any, Any], Any], reflects: bool = True) -> None:
-        setattr(tensor, f"__{name}__", builtin(lambda x, y: function(x, y)))
+        def forward(x: tensor, y: Any) -> Any:
+            return NotImplemented if isinstance(y, Composite) else function(x, y)
+
+        setattr(tensor, f"__{name}__", builtin(forward))
         if reflects:
             setattr(tensor, f"__r{name}__", builtin(lambda y, x: function(x, y)))
 
@@ -186,7 +213,7 @@ def _define_operators() -> None:
     define("rshift", _shift_right)
     define("pow", _no_power)
     for name, unary in {"neg": _negate, "invert": _invert, "pos": lambda x: x}.items():
-        setattr(tensor, f"__{name}__", unary)
+        setattr(tensor, f"__{name}__", builtin(unary))
 
 
 _define_operators()
@@ -211,9 +238,9 @@ def mul(x: Any, y: Any, sanitize_overflow: bool = True) -> tensor:
 
 
 @method
-def cdiv(x: Any, div: Any) -> tensor:
+def cdiv(x: Any, div: Any) -> Any:
     """Return `(x + div - 1) // div`, which for positive integers is the quotient rounded up."""
-    return as_tensor((x + div - 1) // div)
+    return as_result((x + div - 1) // div)
 
 
 @method
@@ -245,15 +272,16 @@ def fill_padding(x: tensor, value: Any, axes: Iterable[int] | None = None) -> te
 
 
 def widen_bfloat16(value: Any) -> tensor:
+    """Triton 3.9 no longer does this."""
     x = as_tensor(value)
-    return to(x, float32) if x.dtype is bfloat16 else x
+    return to(x, float32) if x.dtype is bfloat16 and not builder().rules.are_newer() else x
 
 
 def _extreme(name: str, x: Any, y: Any, propagate_nan: PropagateNan) -> tensor:
     if not isinstance(propagate_nan, PropagateNan):
         raise CompilationError(f"propagate_nan must be a tl.PropagateNan, got {propagate_nan!r}")
     symbol = f"{name} or NaN" if propagate_nan is PropagateNan.ALL else name
-    return _binary(symbol, widen_bfloat16(x), widen_bfloat16(y))
+    return _binary(symbol, *map(widen_bfloat16, as_operands(x, y)))
 
 
 @builtin
@@ -271,4 +299,20 @@ def minimum(x: Any, y: Any, propagate_nan: PropagateNan = PropagateNan.NONE) -> 
 @builtin
 def clamp(x: Any, min: Any, max: Any, propagate_nan: PropagateNan = PropagateNan.NONE) -> tensor:
     """Return `minimum(maximum(x, min), max)`."""
+    x, min, max = as_operands(x, min, max)
     return minimum(maximum(x, min, propagate_nan), max, propagate_nan)
+
+
+def _extend(on_numbers: Any, on_tensors: Any) -> Callable[..., Any]:
+    """What Python's `max` or `min` means in a kernel."""
+
+    def choose(*args: Any, **kwargs: Any) -> Any:
+        if not tensors_in(args):
+            return on_numbers(*args, **kwargs)
+        operands = args[0] if len(args) == 1 else args
+        return functools.reduce(functools.partial(on_tensors, **kwargs), operands)
+
+    return builtin(choose)
+
+
+builtin_max, builtin_min = _extend(max, maximum), _extend(min, minimum)

@@ -6,10 +6,13 @@ from collections.abc import Callable
 from typing import Any
 
 from tegula.errors import CompilationError
-from tegula.language._arithmetic import where
+from tegula.language._arithmetic import apply, where
+from tegula.language._builder import inlined
 from tegula.language._casts import bits_of, reinterpret, to
+from tegula.language._creation import zeros_like
 from tegula.language._memory import as_mask, mask_clause, pointee, stored_value
-from tegula.language._shapes import stretch_all
+from tegula.language._reductions import reduce_or
+from tegula.language._shapes import stretch, stretch_all
 from tegula.language._tensor import as_tensor, emit, method, one_of, tensor
 from tegula.language._types import dtype, pointer_type
 
@@ -22,7 +25,7 @@ def _check_element(kind: str, element: dtype) -> None:
     if kind in ("and", "or", "xor") and not element.is_int():
         needs = "integers"
     elif bits < 32 and not (
-        bits == 16 and (kind == "cas" or (kind == "add" and element.is_floating()))
+        bits == 16 and (kind == "cas" or (kind in ("add", "max", "min") and element.is_floating()))
     ):
         needs = "elements of 32 or 64 bits"
     elif element.is_ptr():
@@ -60,6 +63,17 @@ def _float_extreme(kind: str, pointer: tensor, value: tensor, mask: Any, order: 
     return reinterpret(where(is_negative, *old), value.dtype)
 
 
+@inlined
+def _swap_until_done(kind: str, pointer: Any, value: Any, waiting: Any, order: str) -> Any:
+    """No chip has an atomic maximum or minimum of one 16-bit float."""
+    old = zeros_like(value)
+    while reduce_or(waiting, None):
+        clauses = f" expecting {old.handle}{mask_clause(waiting, pointer)}{order}"
+        seen = _emit_atomic("cas", pointer, apply(kind, old, value), clauses)
+        old, waiting = where(waiting, seen, old), waiting & (bits_of(seen) != bits_of(old))
+    return old
+
+
 def _update(kind: str, effect: str) -> Callable[..., tensor]:
     def atomic(
         pointer: Any, val: Any, mask: Any = None, sem: str | None = None, scope: str | None = None
@@ -70,6 +84,10 @@ def _update(kind: str, effect: str) -> Callable[..., tensor]:
             pointer, mask = stretch_all(pointer, mask)
         value, order = stored_value(val, pointer), _ordering_clauses(sem, scope)
         is_extreme = kind in ("max", "min")
+        if is_extreme and element.primitive_bitwidth == 16:
+            waiting = stretch(as_tensor(True) if mask is None else mask, pointer.shape)
+            old: tensor = _swap_until_done(kind, pointer, value, waiting, order)
+            return old
         if is_extreme and element.is_floating():
             return _float_extreme(kind, pointer, value, mask, order)
         op = f"u{kind}" if is_extreme and element.is_int_unsigned() else kind

@@ -40,6 +40,19 @@ class EmitOptions(NamedTuple):
     dot_precision: str | None = None  # For f32 dots that name none; it overrides `allow_tf32`.
 
 
+class TypeRules:
+    """Triton 3.6 and 3.9 give some results different types. A kernel follows one of them throughout."""
+
+    def __init__(self, are_newer: bool = False) -> None:
+        self._are_newer = are_newer
+        self.have_mattered = False
+        self.statements = 0  # How far the kernel has come under them.
+
+    def are_newer(self) -> bool:
+        self.have_mattered = True
+        return self._are_newer
+
+
 class Frame:
     """One inlined call, and the syntax node that it has reached."""
 
@@ -59,7 +72,7 @@ class Builder:
     inline: Callable[..., Any]  # Calls an undecorated function as if it were a jit function.
     add_child: Callable[..., str]  # Gives the symbol of a kernel that this one launches.
 
-    def __init__(self, options: EmitOptions) -> None:
+    def __init__(self, options: EmitOptions, rules: TypeRules | None = None) -> None:
         self.options = options
         self.frames: list[Frame] = []
         self.lines: list[str] = []
@@ -71,11 +84,12 @@ class Builder:
         self._constants: dict[str, str] = {}
         self._names = 0
         self.steps = 0
+        self.rules = rules or TypeRules()
         self._depth = 0
 
     def for_child(self, num_warps: int) -> Builder:
         """The builder of a kernel that is launched from here, and goes into the same text."""
-        child = Builder(self.options._replace(num_warps=num_warps))
+        child = Builder(self.options._replace(num_warps=num_warps), self.rules)
         child.frames, child.locations = self.frames, self.locations
         child.extern_libs = self.extern_libs
         return child
@@ -177,7 +191,7 @@ def builtin(fn: Callable[_P, _R]) -> Callable[_P, _R]:
     @functools.wraps(fn)
     def call(*args: Any, **kwargs: Any) -> _R:
         if kwargs:
-            kwargs = {k: unwrap(v) for k, v in kwargs.items() if k not in _HANDLED_BY_TRITON}
+            kwargs = {k: unwrap(v) for k, v in kwargs.items() if k not in HIDDEN_PARAMETERS}
         return fn(*[unwrap(x) if isinstance(x, _MAY_BE_MARKED) else x for x in args], **kwargs)
 
     call._is_builtin = True  # type: ignore[attr-defined]
@@ -190,4 +204,4 @@ def inlined(fn: Callable[_P, Any]) -> Callable[_P, Any]:
 
 
 _MAY_BE_MARKED = (constexpr, tuple, list)
-_HANDLED_BY_TRITON = ("_semantic", "_builder")  # Libraries' own builtins pass these along.
+HIDDEN_PARAMETERS = ("_semantic", "_builder", "_generator")  # Libraries' built-ins pass these on.

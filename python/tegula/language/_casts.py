@@ -55,7 +55,7 @@ def cast(
     return _float_to_float(x, target, towards_zero=rounding == "rtz")
 
 
-tensor.to = cast  # type: ignore[attr-defined]
+tensor.to = cast  # type: ignore[method-assign, assignment]
 
 
 def reinterpret(x: tensor, target: dtype) -> tensor:

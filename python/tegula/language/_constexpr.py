@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from tegula.language._source import Source
+from tegula.language._unprovided import TritonType
 
 
 class constexpr:
@@ -75,7 +76,7 @@ def _forward_operators() -> None:
 _forward_operators()
 
 
-class constexpr_type:
+class constexpr_type(TritonType):
     """The type of one compile-time value."""
 
     def __init__(self, value: Any) -> None:
@@ -126,6 +127,7 @@ class ConstexprFunction:
         else:
             if not kwargs:  # As each launch's grid calls `cdiv`.
                 return self.fn(*args)
+        kwargs.pop("_semantic", None)
         return self.fn(*map(_unmark, args), **{k: _unmark(v) for k, v in kwargs.items()})
 
 

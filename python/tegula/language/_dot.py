@@ -93,7 +93,7 @@ def accumulator(a: tensor, b: tensor, acc: Any, wish: Any) -> tensor:
     """What the product of `a` and `b` is added to: `acc`, or zeros of the type that is wished."""
     shape, choices = _result_shape(a, b), _result_types(a.dtype, b.dtype)
     if acc is None:
-        element = as_dtype(wish)
+        element = float32 if wish is None else as_dtype(wish)
         if len(choices) > 1 and element not in choices:
             raise CompilationError(
                 f"tl.dot cannot add up in {element}", help="convert its result with `.to(...)`"
@@ -123,7 +123,7 @@ def dot(
     input_precision: str | None = None,
     allow_tf32: bool | None = None,
     max_num_imprecise_acc: int | None = None,
-    out_dtype: dtype = float32,
+    out_dtype: dtype | None = None,
 ) -> tensor:
     """Return `input @ other + acc`, for matrices or equal batches of them.
 

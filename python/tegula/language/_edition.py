@@ -6,7 +6,9 @@ A launch checks this one variable, and not each name of `tl` that its kernel use
 from __future__ import annotations
 
 import types
-from typing import Any
+from typing import Any, NoReturn
+
+from tegula.language._unprovided import refuse
 
 current = object()
 
@@ -17,6 +19,11 @@ def advance() -> None:
 
 
 class WatchedModule(types.ModuleType):
+    """The class of the language's public modules."""
+
+    def __getattr__(self, name: str) -> NoReturn:
+        refuse(f"module {self.__name__!r}", name)
+
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, value)
         advance()

@@ -52,6 +52,10 @@ class range(_Bounds):
         super().__init__(arg1, arg2, step)
         self.num_stages = num_stages
         self.loop_unroll_factor = loop_unroll_factor
+        self.disallow_acc_multi_buffer = disallow_acc_multi_buffer
+        self.flatten = flatten
+        self.warp_specialize = warp_specialize
+        self.disable_licm = disable_licm
 
 
 class condition:
@@ -59,3 +63,4 @@ class condition:
 
     def __init__(self, arg1: Any, disable_licm: bool = False) -> None:
         self.condition = arg1
+        self.disable_licm = disable_licm

@@ -145,6 +145,10 @@ def associative_scan(input: Any, axis: int, combine_fn: Any, reverse: bool = Fal
     return results if isinstance(input, tuple) else results[0]
 
 
+def _reduce_by(symbol: str, input: Any, axis: int | None, keep_dims: bool) -> tensor:
+    return as_tensor(reduce(input, axis, _Operator(symbol), keep_dims))
+
+
 def _widen_for_sum(input: Any, dtype: Any) -> tensor:
     x = as_tensor(input)
     if dtype is not None:
@@ -155,34 +159,37 @@ def _widen_for_sum(input: Any, dtype: Any) -> tensor:
 
 
 @method
-def sum(input: Any, axis: int | None = None, keep_dims: bool = False, dtype: Any = None) -> Any:
+def sum(input: Any, axis: int | None = None, keep_dims: bool = False, dtype: Any = None) -> tensor:
     """Add along `axis`. Floats add in their own type, and integers in at least 32 bits."""
-    return reduce(_widen_for_sum(input, dtype), axis, _Operator("+"), keep_dims)
+    return _reduce_by("+", _widen_for_sum(input, dtype), axis, keep_dims)
 
 
 @method
-def xor_sum(input: Any, axis: int | None = None, keep_dims: bool = False) -> Any:
+def xor_sum(input: Any, axis: int | None = None, keep_dims: bool = False) -> tensor:
     """Combine integers along `axis` with `^`."""
-    return reduce(input, axis, _Operator("^"), keep_dims)
+    return _reduce_by("^", input, axis, keep_dims)
 
 
 @method
-def reduce_or(input: Any, axis: int | None, keep_dims: bool = False) -> Any:
+def reduce_or(input: Any, axis: int | None, keep_dims: bool = False) -> tensor:
     """Combine integers along `axis` with `|`."""
-    return reduce(input, axis, _Operator("|"), keep_dims)
+    return _reduce_by("|", input, axis, keep_dims)
 
 
 @method
-def cumsum(input: Any, axis: int = 0, reverse: bool = False, dtype: Any = None) -> Any:
+def cumsum(input: Any, axis: int = 0, reverse: bool = False, dtype: Any = None) -> tensor:
     """Return the running sums. bfloat16 widens to float32, and integers to at least 32 bits."""
     x = _widen_for_sum(widen_bfloat16(input), dtype)
-    return associative_scan(x, axis, _Operator("+"), reverse)
+    return as_tensor(associative_scan(x, axis, _Operator("+"), reverse))
 
 
 @method
-def cumprod(input: Any, axis: int = 0, reverse: bool = False) -> Any:
-    """Return the running products. bfloat16 widens to float32."""
-    return associative_scan(widen_bfloat16(input), axis, _Operator("*"), reverse)
+def cumprod(input: Any, axis: int = 0, reverse: bool = False, dtype: Any = None) -> tensor:
+    """Return the running products, in `dtype` if that is given. bfloat16 widens to float32."""
+    x = widen_bfloat16(input)
+    if dtype is not None or (x.dtype.is_int() and builder().rules.are_newer()):
+        x = _widen_for_sum(x, dtype)
+    return as_tensor(associative_scan(x, axis, _Operator("*"), reverse))
 
 
 def _keep_better(beats: Any, x: tensor, i: tensor, y: tensor, j: tensor) -> tuple[tensor, tensor]:
@@ -242,15 +249,15 @@ def min(
 
 
 @method
-def argmax(input: Any, axis: int, tie_break_left: bool = True, keep_dims: bool = False) -> Any:
+def argmax(input: Any, axis: int, tie_break_left: bool = True, keep_dims: bool = False) -> tensor:
     """Return the first index of the largest element along `axis`, as int32."""
-    return _extreme("max", input, axis, True, keep_dims)[1]
+    return as_tensor(_extreme("max", input, axis, True, keep_dims)[1])
 
 
 @method
-def argmin(input: Any, axis: int, tie_break_left: bool = True, keep_dims: bool = False) -> Any:
+def argmin(input: Any, axis: int, tie_break_left: bool = True, keep_dims: bool = False) -> tensor:
     """Return the first index of the smallest element along `axis`, as int32."""
-    return _extreme("min", input, axis, True, keep_dims)[1]
+    return as_tensor(_extreme("min", input, axis, True, keep_dims)[1])
 
 
 @method

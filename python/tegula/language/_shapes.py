@@ -164,6 +164,25 @@ def expand_dims(input: Any, axis: Any) -> tensor:
 
 
 @method
+def squeeze(x: Any, dim: int) -> tensor:
+    """Remove the axis `dim`, whose extent is one."""
+    x = as_tensor(x)
+    axis = as_axis(dim, len(x.shape))
+    if x.shape[axis] != 1:
+        raise CompilationError(
+            f"tl.squeeze needs an extent of 1, and axis {axis} of {list(x.shape)} has another",
+            help="pick one element of it with an index, or reduce it",
+        )
+    return with_shape(x, around_axis(x.shape, axis))
+
+
+@method
+def unsqueeze(x: Any, dim: int) -> tensor:
+    """Insert an axis of extent one, which is axis `dim` of the result."""
+    return expand_dims(x, dim)
+
+
+@method
 def permute(input: Any, *dims: Any) -> tensor:
     """Reorder the axes: axis `i` of the result is axis `dims[i]` of `input`."""
     x = as_tensor(input)
@@ -188,7 +207,7 @@ def trans(input: Any, *dims: Any) -> tensor:
     return permute(x, *(dims or (*range(len(x.shape) - 2), -1, -2)))
 
 
-tensor.T = property(trans)  # type: ignore[attr-defined]
+tensor.T = property(trans)  # type: ignore[method-assign, assignment]
 
 
 def move_axis(x: tensor, source: int, destination: int) -> tensor:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tegula.errors import CompilationError
-from tegula.language._arithmetic import apply, fill_padding, maximum, where
+from tegula.language._arithmetic import apply, fill_padding, maximum, minimum, where
 from tegula.language._builder import builtin
 from tegula.language._casts import bits_of, reinterpret
 from tegula.language._indexing import take
@@ -82,26 +82,27 @@ def bitonic_merge(x: Any, dim: int | None = None, descending: bool = False) -> t
 
 
 @builtin
-def topk(x: Any, k: int, dim: int | None = None) -> tensor:
-    """Return the `k` largest elements along `dim`, by default the last axis, largest first.
+def topk(x: Any, k: int, dim: int | None = None, descending: bool = True) -> tensor:
+    """Return the first `k` elements of `sort(x, dim, descending)`: by default the largest.
 
     Like `max`, it gives at least 32 bits, unless it keeps all the elements.
     """
     (x, axis), k = _with_axis(x, dim), as_int(k, "k")
     if not 1 <= k <= x.shape[axis]:
         raise CompilationError(
-            f"cannot take the largest {k} of {x.shape[axis]} elements",
+            f"cannot take the {'largest' if descending else 'smallest'} {k} of {x.shape[axis]} elements",
             help=f"choose k from 1 to {x.shape[axis]}",
         )
     run = pad_extent(k)
-    keys = _sort_runs(_to_keys(x, axis, descending=True), axis, run, descending=True)
+    keys = _sort_runs(_to_keys(x, axis, descending), axis, run, descending)
     while (extent := keys.shape[axis]) > run:
         # The elementwise maximum of a falling run and a rising one holds their larger half.
-        larger = reduce(expose_bit(keys, axis, _index_bits(run)), 1, maximum)
-        keys = with_shape(larger, around_axis(keys.shape, axis, extent // 2))
-        keys = _merge(keys, axis, _index_bits(run), descending=True)
-    largest = _from_keys(cropped(keys, around_axis(x.shape, axis, k)), x.dtype)
-    return largest if k == x.shape[axis] else widen_to_32_bits(largest)
+        pairs = expose_bit(keys, axis, _index_bits(run))
+        better = reduce(pairs, 1, maximum if descending else minimum)
+        keys = with_shape(better, around_axis(keys.shape, axis, extent // 2))
+        keys = _merge(keys, axis, _index_bits(run), descending)
+    best = _from_keys(cropped(keys, around_axis(x.shape, axis, k)), x.dtype)
+    return best if k == x.shape[axis] else widen_to_32_bits(best)
 
 
 @method

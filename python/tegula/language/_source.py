@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import linecache
 import re
+import zlib
 from collections.abc import Callable
 from typing import Any
 
@@ -59,6 +60,15 @@ class Source:
         lines = self._lines[self.tree.lineno - 1 : self.tree.end_lineno]
         indentation = lines[0][: self.tree.col_offset]
         return "".join(line.removeprefix(indentation) for line in lines)
+
+    def replaced_by(self, text: str) -> Source:
+        """Another definition of the same function, in a file of its own for messages to quote."""
+        source = object.__new__(Source)
+        source._name, source._first_line = self._name, 1
+        source._lines = text.lstrip("\n").splitlines(keepends=True)
+        source.file = f"<{self._name}, replaced by {zlib.crc32(text.encode()):08x}>"
+        linecache.cache[source.file] = len(text), None, source._lines, source.file
+        return source
 
     def before(self, node: Any) -> str:
         """What stands in a node's first line before it."""

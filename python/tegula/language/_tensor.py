@@ -15,12 +15,17 @@ from tegula.language._builder import builder, builtin
 from tegula.language._constexpr import like
 from tegula.language._literals import convert_number, spell_number
 
+if TYPE_CHECKING:
+    from tegula.language._methods import Methods
+else:
+    Methods = object
+
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 Shape = tuple[int, ...]
 
 
-class tensor:
+class tensor(Methods):
     """A scalar or a tile. The functions marked with `method` add its methods and operators."""
 
     def __init__(self, handle: str, type: types.dtype, literal: Any = None) -> None:
@@ -52,20 +57,6 @@ class tensor:
         return str(self.type)
 
     __hash__ = object.__hash__
-
-    if TYPE_CHECKING:
-
-        def _binary(self, other: Any) -> tensor: ...
-        def _unary(self) -> tensor: ...
-
-        __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = _binary
-        __floordiv__ = __mod__ = __and__ = __or__ = __xor__ = __lshift__ = __rshift__ = _binary
-        __rtruediv__ = _binary
-        __lt__ = __le__ = __gt__ = __ge__ = __getitem__ = _binary
-        __eq__ = __ne__ = _binary  # type: ignore[assignment]
-        __neg__ = __invert__ = _unary
-
-        def __getattr__(self, name: str) -> Any: ...
 
 
 def method(fn: Callable[_P, _R]) -> Callable[_P, _R]:
@@ -196,6 +187,20 @@ def to_tensor(x: Any) -> tensor:
 
 def as_tensor(value: Any) -> tensor:
     return value if isinstance(value, tensor) else constant(value, literal_type(value))
+
+
+def at_run_time(value: Any) -> Any:
+    """`value` with its numbers as scalars."""
+    if isinstance(value, (int, float)):
+        return as_tensor(value)
+    return like(value, map(at_run_time, value)) if isinstance(value, tuple) else value
+
+
+def as_result(value: Any) -> Any:
+    """What a jit function gives its caller. Its numbers stay constant only in Triton 3.9."""
+    if isinstance(value, (int, float)) and not builder().rules.are_newer():
+        return as_tensor(value)
+    return like(value, map(as_result, value)) if isinstance(value, tuple) else value
 
 
 def is_pointer(value: Any) -> bool:

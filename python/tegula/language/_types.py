@@ -9,6 +9,7 @@ from typing import Any, ClassVar, TypeVar
 
 from tegula.errors import CompilationError
 from tegula.language._constexpr import constexpr_function, unwrap
+from tegula.language._unprovided import TritonType
 
 MAX_TILE_ELEMENTS = 2**20
 MAX_TILE_RANK = 24
@@ -44,7 +45,7 @@ def _is_one_of(*names: str) -> Any:
     return lambda self: self.name in members
 
 
-class dtype:
+class dtype(TritonType):
     """The type of a number, such as `tl.float32`, and the base of the other types."""
 
     SINT_TYPES: ClassVar = ["int8", "int16", "int32", "int64"]
@@ -69,6 +70,7 @@ class dtype:
     int_signedness: SIGNEDNESS
     fp_mantissa_width: int
     exponent_bias: int
+    element_ty: dtype  # Of pointers and tiles.
     _ir: str
     _namespace: ClassVar = "tl"
     _recipe: tuple[Any, ...]
@@ -118,8 +120,8 @@ class dtype:
     is_int_unsigned = _is_one_of(*UINT_TYPES)
 
     @staticmethod
-    def is_dtype(name: str) -> bool:
-        return name in _SCALARS
+    def is_dtype(type_str: str) -> bool:
+        return type_str in _SCALARS
 
     def is_block(self) -> bool:
         return isinstance(self, block_type)
@@ -146,6 +148,10 @@ class dtype:
         """The type of one element."""
         return self
 
+    @property
+    def cache_key_part(self) -> str:
+        return self.name
+
     def with_element_ty(self, element_ty: dtype) -> dtype:
         """The type that has this one's shape, and other elements."""
         return element_ty
@@ -167,17 +173,17 @@ class dtype:
 class pointer_type(dtype):
     """The type of an address in global memory. Nothing is stored through a `const` one."""
 
-    element_ty: dtype
-    address_space: int
+    address_space: int | str
     const: bool
 
     def __new__(
-        cls, element_ty: dtype, address_space: int = 1, const: bool = False
+        cls, element_ty: dtype, address_space: int | str = 1, const: bool = False
     ) -> pointer_type:
         element_ty = unwrap(element_ty)
         if not isinstance(element_ty, dtype):
             raise TypeError(f"a pointer points to a tl.dtype, got {element_ty!r}")
-        recipe = (element_ty, unwrap(address_space), bool(const))
+        space = unwrap(address_space)  # Triton 3.6 numbers the spaces, and 3.9 names them.
+        recipe = (element_ty, 1 if space in ("global", "constant") else space, bool(const))
         if isinstance(known := _instances.get(recipe), cls):
             return known
         self = object.__new__(cls)
@@ -191,7 +197,6 @@ class pointer_type(dtype):
 class block_type(dtype):
     """The type of a tile."""
 
-    element_ty: dtype
     shape: tuple[int, ...]
     numel: int
     _padded: tuple[int, ...]
@@ -215,8 +220,8 @@ class block_type(dtype):
     def nbytes(self) -> int:
         return self.numel * self.element_ty.itemsize
 
-    def with_element_ty(self, element_ty: dtype) -> dtype:
-        return block_type(element_ty, self.shape)
+    def with_element_ty(self, scalar_ty: dtype) -> dtype:
+        return block_type(scalar_ty, self.shape)
 
     def get_block_shapes(self) -> tuple[int, ...]:
         return self.shape

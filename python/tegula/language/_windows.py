@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NoReturn
 
 from tegula.errors import CompilationError
 from tegula.language import _atomics, _memory, _types
+from tegula.language._arithmetic import where
 from tegula.language._builder import builtin
-from tegula.language._casts import to
+from tegula.language._casts import bits_of, reinterpret, to
 from tegula.language._creation import arange
 from tegula.language._indexing import along_axis
 from tegula.language._memory import Window, element_at, padding_value
@@ -23,7 +24,9 @@ from tegula.language._tensor import (
     method,
     tensor,
 )
+from tegula.language._tuples import type_of
 from tegula.language._types import block_type, dtype, int32, int64, pointer_type
+from tegula.language._unprovided import TritonType, refuse
 
 MAX_DESCRIPTOR_RANK = 5
 
@@ -126,15 +129,41 @@ def _descriptor_atomic(atomic: Callable[..., tensor]) -> Callable[..., None]:
     return builtin(update)
 
 
-class _DescriptorType(NamedTuple):
-    block_type: block_type
+class tensor_descriptor_type(TritonType):
+    """The type of a descriptor."""
+
+    def __init__(
+        self, block_type: block_type, shape_type: Any = None, strides_type: Any = None
+    ) -> None:
+        self.block_type = block_type
+        self.shape_type = shape_type
+        self.strides_type = strides_type
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, tensor_descriptor_type) and vars(self) == vars(other)
+
+
+def _round_to_tf32(x: tensor) -> tensor:
+    """To the nearest even value with 10 bits of mantissa."""
+    bits = bits_of(x)
+    rounded = reinterpret(bits + 0xFFF + (bits >> 13 & 1) & -0x2000, x.dtype)
+    return where(x == x, rounded, x)
 
 
 class tensor_descriptor(_StridedArray):
     """An array that is read and written in blocks. Accesses stay inside it."""
 
-    def __init__(self, base: Any, shape: Any, strides: Any, block_shape: Any, padding: Any) -> None:
+    def __init__(
+        self,
+        base: Any,
+        shape: Any,
+        strides: Any,
+        block_shape: Any,
+        padding: Any = "zero",
+        rounds_to_tf32: bool = False,
+    ) -> None:
         super().__init__(base, shape, strides, block_shape, int32)
+        self._rounds_to_tf32 = rounds_to_tf32 and self.dtype.is_fp32()
         if len(self.shape) > MAX_DESCRIPTOR_RANK:
             raise CompilationError(
                 f"a descriptor has at most {MAX_DESCRIPTOR_RANK} axes, got {len(self.shape)}",
@@ -147,8 +176,12 @@ class tensor_descriptor(_StridedArray):
         return self.block_type.scalar
 
     @property
-    def type(self) -> _DescriptorType:
-        return _DescriptorType(self.block_type)
+    def type(self) -> tensor_descriptor_type:
+        return tensor_descriptor_type(self.block_type, type_of(self.shape), type_of(self.strides))
+
+    @property
+    def handle(self) -> NoReturn:
+        refuse("a descriptor", "handle")
 
     def _inside(self, indices: Sequence[tensor]) -> tuple[tensor, Any]:
         return self._access(indices, range(len(indices)))
@@ -163,7 +196,8 @@ class tensor_descriptor(_StridedArray):
         return [to(rows, int32), self._block_at((0, column))[1]]
 
     def _read(self, indices: Sequence[tensor]) -> tensor:
-        return _memory.load(*self._inside(indices), padding_option=self.padding)
+        block = _memory.load(*self._inside(indices), padding_option=self.padding)
+        return _round_to_tf32(block) if self._rounds_to_tf32 else block
 
     def _write(self, indices: Sequence[tensor], value: Any) -> None:
         pointer, mask = self._inside(indices)

@@ -11,8 +11,8 @@ from typing import Any
 
 from tegula.errors import CompilationError
 from tegula.language import _reductions, _rules
-from tegula.language._arithmetic import APPROXIMATE, divide
-from tegula.language._builder import builtin
+from tegula.language._arithmetic import APPROXIMATE, as_operands, divide
+from tegula.language._builder import builder, builtin
 from tegula.language._casts import bits_of, common_type, reinterpret, to, unify
 from tegula.language._shapes import stretch_all
 from tegula.language._tensor import (
@@ -98,11 +98,17 @@ def abs(x: Any) -> tensor:
 
 
 @builtin
-def fdiv(x: Any, y: Any, ieee_rounding: bool = False) -> tensor:
-    """Return `x / y`, in the operands' type if that is a float. `ieee_rounding` makes it exact."""
+def fdiv(x: Any, y: Any, ieee_rounding: bool = False, approx: bool = False) -> tensor:
+    """Return `x / y`, in the operands' type if that is a float. `ieee_rounding` makes it exact.
+
+    `approx` allows a coarser quotient, and gives the usual one.
+    """
+    if ieee_rounding and approx:
+        raise CompilationError("tl.fdiv takes ieee_rounding or approx, not both")
     x, y = unify(x, y)
     quotient = divide(x, y, approximate=not ieee_rounding)
-    return to(quotient, x.dtype) if x.dtype.is_floating() else quotient
+    is_narrow = x.dtype.is_floating() and x.dtype is not quotient.dtype
+    return to(quotient, x.dtype) if is_narrow and not builder().rules.are_newer() else quotient
 
 
 @builtin
@@ -114,7 +120,7 @@ def div_rn(x: Any, y: Any) -> tensor:
 @builtin
 def fma(x: Any, y: Any, z: Any) -> tensor:
     """Return `x * y + z`, rounded once."""
-    operands = [as_tensor(value) for value in (x, y, z)]
+    operands = as_operands(x, y, z)
     element = common_type(common_type(operands[0].dtype, operands[1].dtype), operands[2].dtype)
     operands = stretch_all(*(to(operand, element) for operand in operands))
     if element.is_standard_floating():
@@ -125,7 +131,8 @@ def fma(x: Any, y: Any, z: Any) -> tensor:
 @builtin
 def umulhi(x: Any, y: Any) -> tensor:
     """Return the high half of the product of two integers that are read as unsigned."""
-    x, y = unify(as_tensor(x), as_tensor(y))
+    x, y = as_operands(x, y)
+    x, y = unify(x, y)
     if not x.dtype.is_int():
         raise CompilationError(
             f"tl.umulhi needs integers, got {x.dtype}", help="convert with .to(tl.uint32)"
@@ -142,9 +149,12 @@ def sigmoid(x: Any) -> tensor:
 
 @method
 def softmax(
-    x: Any, dim: int | None = None, keep_dims: bool = False, ieee_rounding: bool = False
+    x: Any, dim: int | None = None, keep_dims: bool | None = None, ieee_rounding: bool = False
 ) -> tensor:
-    """Return `exp(x)`, scaled so that it adds up to one along `dim`, by default the first axis."""
+    """Return `exp(x)`, scaled so that it adds up to one along `dim`, by default the first axis.
+
+    The result always has the shape of `x`, whatever `keep_dims` is.
+    """
     axis = 0 if dim is None else dim
     powers = exp(x - _reductions.max(x, axis, keep_dims=True))
     return fdiv(powers, _reductions.sum(powers, axis, keep_dims=True), ieee_rounding)

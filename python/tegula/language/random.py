@@ -20,6 +20,8 @@ __all__ = [
 
 Words = tuple[tensor, ...]
 
+N_ROUNDS_DEFAULT = 10
+
 # By word size, from Salmon et al., "Parallel random numbers: as easy as 1, 2, 3".
 _MULTIPLIERS = {32: (0xD2511F53, 0xCD9E8D57), 64: (0xD2E7470EE14C6C93, 0xCA5A826395121157)}
 _KEY_STEPS = {32: (0x9E3779B9, 0xBB67AE85), 64: (0x9E3779B97F4A7C15, 0xBB67AE8584CAA73B)}

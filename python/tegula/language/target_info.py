@@ -1,15 +1,17 @@
-"""Questions about the chip that a kernel is being compiled for."""
+"""Questions about the chip that a kernel is being compiled for, or on the host the current one."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 
-from tegula.language._builder import builder
+from tegula.language._builder import active_builder, builder
 from tegula.language._constexpr import constexpr_function
 
 __all__ = [
     "cuda_capability_geq", "current_target", "is_cuda", "is_hip", "is_hip_cdna3", "is_hip_cdna4",
+    "is_hip_gfx1250",
 ]  # fmt: skip
 
 
@@ -19,13 +21,21 @@ class _Target(NamedTuple):
     warp_size: int
 
 
-@constexpr_function
-def current_target() -> _Target:
-    """Return the chip's `backend` ("cuda" or "hip"), `arch` (90, "gfx942") and `warp_size`."""
+def find_compiled_target() -> _Target:
     name = builder().options.target
     if match := re.match(r"sm_(\d+)", name):
         return _Target("cuda", int(match[1]), 32)
     return _Target("hip", name, 64 if name.startswith("gfx9") else 32)
+
+
+# The runtime puts its driver's answer here.
+ask_driver: Callable[[], tuple[str, int | str, int]] = find_compiled_target
+
+
+@constexpr_function
+def current_target() -> _Target:
+    """Return the chip's `backend` ("cuda" or "hip"), `arch` (90, "gfx942") and `warp_size`."""
+    return find_compiled_target() if active_builder.get() else _Target(*ask_driver())
 
 
 @constexpr_function
@@ -51,3 +61,8 @@ def is_hip_cdna3() -> bool:
 @constexpr_function
 def is_hip_cdna4() -> bool:
     return bool(current_target().arch == "gfx950")
+
+
+@constexpr_function
+def is_hip_gfx1250() -> bool:
+    return bool(current_target().arch == "gfx1250")

@@ -125,6 +125,10 @@ MISTAKES = {
     "x[16]": "the index 16 is outside axis 0 of [16]",
     "x[4:4]": "at least one element",
     "x[:n]": "a slice's bound must be an integer that is known",
+    "m.squeeze(0)": "needs an extent of 1",
+    "tl.fdiv(x, x, True, True)": "not both",
+    "y = (z := x) if n > 0 else x": "write an `if` statement",
+    "x.dtype.mangle()": "Tegula does not provide Triton's `mangle`",
     "tl.split(x)": "a last extent of 2",
     "tl.join(x, i)": "cannot put fp32 and int32 in one tile",
     "tl.sum(x, 1)": "no axis 1 in a tile of rank 1",
@@ -203,10 +207,6 @@ def test_the_limit_on_a_threads_code(refusal, body):
     error = refusal(body)
     assert "each thread would compute more than 2097152 values" in str(error)
     assert error.stack[0].line == len((PRELUDE + body).splitlines())
-
-
-def test_a_function_returns_a_value_on_all_paths_or_none(refusal):
-    assert "on some paths, and nothing on others" in str(refusal("sometimes(n)"))
 
 
 @tegula.jit

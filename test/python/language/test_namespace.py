@@ -21,6 +21,7 @@ TRITON_3_6 = """
     swizzle2d target_info tensor tensor_descriptor topk trans tuple uint16 uint32 uint64 uint8
     uint_to_uniform_float umulhi view void where xor_sum zeros zeros_like
 """
+TRITON_3_9 = "aggregate_replace squeeze to_tensor unsqueeze"
 ADDITIONS = "clock dequantize extern_elementwise globaltimer launch make_view prefetch"
 
 METHODS = """
@@ -28,12 +29,12 @@ METHODS = """
     atomic_min atomic_or atomic_xchg atomic_xor broadcast_to cast cdiv ceil cos cumprod cumsum erf
     exp exp2 expand_dims flip floor gather histogram item log log2 logical_and logical_or max min
     numel permute ravel reduce reduce_or reshape rsqrt sigmoid sin softmax sort split sqrt sqrt_rn
-    store sum to trans view xor_sum
+    squeeze store sum to trans unsqueeze view xor_sum
 """
 
 
 def test_the_public_names():
-    assert sorted(tl.__all__) == sorted((TRITON_3_6 + ADDITIONS).split())
+    assert sorted(tl.__all__) == sorted(f"{TRITON_3_6} {TRITON_3_9} {ADDITIONS}".split())
     assert {name for name in dir(tl.tensor) if name[0] != "_"} == set(METHODS.split())
 
 

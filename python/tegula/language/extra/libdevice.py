@@ -9,6 +9,7 @@ from tegula.language import _external, _rules
 from tegula.language import _types as _t
 from tegula.language._builder import builtin as _builtin
 from tegula.language._casts import to as _to
+from tegula.language._tensor import tensor
 from tegula.language.extra import _emulated
 from tegula.language.math import abs as _abs
 from tegula.language.target_info import is_cuda as _is_cuda
@@ -119,10 +120,16 @@ def _define(name: str, overloads: _external.Overloads) -> Callable[..., Any]:
             return globals()["copysign"](size, operands[0])
         return _external.call(symbol, operands, result)
 
-    def function(*args: Any) -> Any:
+    def compute(*args: Any) -> tensor:
         result = _rules.apply(op, _external.resolve(op, args, overloads)[1])
         return _to(result, _t.int1) if name in _PREDICATES else result
 
+    function: Any = {
+        1: lambda arg0: compute(arg0),
+        2: lambda arg0, arg1: compute(arg0, arg1),
+        3: lambda arg0, arg1, arg2: compute(arg0, arg1, arg2),
+        4: lambda arg0, arg1, arg2, arg3: compute(arg0, arg1, arg2, arg3),
+    }[len(next(iter(overloads)))]
     _rules.add(op, "default", built_in)
     function.__name__ = function.__qualname__ = name
     function.__doc__ = f"Apply the math library's `{name}` to each element."
@@ -134,9 +141,41 @@ for _name, _signature, _symbol in _rows():
     _arguments = tuple(_CODES[code] for code in _signature[:-2])
     _OVERLOADS.setdefault(_name, {})[_arguments] = _symbol, _CODES[_signature[-1]]
 
-globals().update({name: _define(name, overloads) for name, overloads in _OVERLOADS.items()})
-__all__ = sorted(_OVERLOADS)
+if TYPE_CHECKING:  # The same names, for editors.
 
-if TYPE_CHECKING:
+    def _unary(arg0: Any) -> tensor: ...
+    def _binary(arg0: Any, arg1: Any) -> tensor: ...
+    def _ternary(arg0: Any, arg1: Any, arg2: Any) -> tensor: ...
+    def _quaternary(arg0: Any, arg1: Any, arg2: Any, arg3: Any) -> tensor: ...
 
-    def __getattr__(name: str) -> Callable[..., Any]: ...
+    abs = acos = acosh = asin = asinh = atan = atanh = brev = cbrt = ceil = clz = cos = _unary
+    cosh = cospi = cyl_bessel_i0 = cyl_bessel_i1 = double2float_rd = double2float_rn = _unary
+    double2float_ru = double2float_rz = double2hiint = double2int_rd = double2int_rn = _unary
+    double2int_ru = double2int_rz = double2ll_rd = double2ll_rn = double2ll_ru = _unary
+    double2ll_rz = double2loint = double2uint_rd = double2uint_rn = double2uint_ru = _unary
+    double2uint_rz = double2ull_rd = double2ull_rn = double2ull_ru = double2ull_rz = _unary
+    double_as_longlong = erf = erfc = erfcinv = erfcx = erfinv = exp = exp10 = exp2 = expm1 = _unary
+    fast_cosf = fast_exp10f = fast_expf = fast_log10f = fast_log2f = fast_logf = fast_sinf = _unary
+    fast_tanf = fast_tanhf = ffs = finitef = float2int_rd = float2int_rn = float2int_ru = _unary
+    float2int_rz = float2ll_rd = float2ll_rn = float2ll_ru = float2ll_rz = float2uint_rd = _unary
+    float2uint_rn = float2uint_ru = float2uint_rz = float2ull_rd = float2ull_rn = _unary
+    float2ull_ru = float2ull_rz = float_as_int = float_as_uint = floor = ilogb = _unary
+    int2double_rn = int2float_rd = int2float_rn = int2float_ru = int2float_rz = _unary
+    int_as_float = isfinited = isinf = isnan = j0 = j1 = lgamma = ll2double_rd = _unary
+    ll2double_rn = ll2double_ru = ll2double_rz = ll2float_rd = ll2float_rn = ll2float_ru = _unary
+    ll2float_rz = llrint = llround = log = log10 = log1p = log2 = logb = longlong_as_double = _unary
+    nearbyint = normcdf = normcdfinv = popc = rcbrt = rcp64h = rcp_rd = rcp_rn = rcp_ru = _unary
+    rcp_rz = rint = round = rsqrt = rsqrt_rn = saturatef = signbit = sin = sinh = sinpi = _unary
+    sqrt = sqrt_rd = sqrt_rn = sqrt_ru = sqrt_rz = tan = tanh = tgamma = trunc = _unary
+    uint2double_rn = uint2float_rd = uint2float_rn = uint2float_ru = uint2float_rz = _unary
+    uint_as_float = ull2double_rd = ull2double_rn = ull2double_ru = ull2double_rz = _unary
+    ull2float_rd = ull2float_rn = ull2float_ru = ull2float_rz = y0 = y1 = _unary
+    add_rd = add_rn = add_ru = add_rz = atan2 = copysign = div_rd = div_rn = div_ru = _binary
+    div_rz = fast_dividef = fast_powf = fdim = fmod = hadd = hiloint2double = hypot = jn = _binary
+    ldexp = mul24 = mul_rd = mul_rn = mul_ru = mul_rz = mulhi = nextafter = pow = _binary
+    remainder = rhadd = rhypot = scalbn = sub_rd = sub_rn = sub_ru = sub_rz = yn = _binary
+    byte_perm = fma = fma_rd = fma_rn = fma_ru = fma_rz = norm3d = rnorm3d = sad = _ternary
+    norm4d = rnorm4d = _quaternary
+else:
+    globals().update({name: _define(name, overloads) for name, overloads in _OVERLOADS.items()})
+    __all__ = sorted(_OVERLOADS)

@@ -1,6 +1,6 @@
 """Functions of AMD's chips."""
 
-from tegula.language._machine import memrealtime
 from tegula.language.extra.hip import libdevice
+from tegula.language.extra.hip.utils import memrealtime, num_threads, num_warps, smid
 
-__all__ = ["libdevice", "memrealtime"]
+__all__ = ["libdevice", "memrealtime", "num_threads", "num_warps", "smid"]
