@@ -32,7 +32,7 @@ FAULTS = {
     ),
     "no-barrier-between-trips": (
         "sm_90a", "lib/Transforms/Memory/InsertBarriers.cpp",
-        "grew |= state.merge(inner)", "state.merge(inner)",
+        "grew = state.merge(inner)", "grew = false",
     ),
     "early-wait": ("sm_80", "lib/Lowering/Channels.cpp", "getSlots() - 2", "getSlots() - 1"),
     "no-fence-before-refill": (
@@ -50,6 +50,40 @@ FAULTS = {
     "view-without-lower-bound": (
         "sm_90a", "python/tegula/language/_views.py", "(x >= 0) & (x < n)", "(x < n)",
     ),
+    "atomics-unordered": (
+        "sm_90a", "lib/Transforms/Memory/InsertBarriers.cpp",
+        "commutes(first) && commutes(second) &&\n      first.getKind() == second.getKind() &&", "",
+    ),
+    "arguments-never-overlap": (
+        "sm_90a", "lib/Analysis/Aliasing.cpp", "return areDisjoint(a.roots, b.roots);", "return true;",
+    ),
+    "tiles-never-slide": (
+        "sm_90a", "lib/Analysis/Aliasing.cpp", "isAtMost(reach + 1, next->stride)", "Proof(true)",
+    ),
+    "hint-for-every-element": (
+        "sm_90a", "lib/Analysis/Patterns.cpp",
+        "== tile::HintKind::EachMultipleOf", "!= tile::HintKind::Constant",
+    ),
+    "mask-of-another-iteration": (
+        "sm_90a", "lib/Analysis/Extents.cpp", "if (variesIn(carrier, rest))", "if (false)",
+    ),
+    "children-never-wrap": (
+        "sm_90a", "lib/Transforms/Simplify/WidenOffsets.cpp", "if (!isLarge)", "if (!isLarge && !isChild)",
+    ),
+    "hashes-exact": (
+        "sm_90a", "lib/Analysis/Indexing.cpp", "(hashes.contains(use.get()) &&", "(false &&",
+    ),
+    "no-room-past-the-end": (
+        "sm_90a", "lib/Transforms/Simplify/WidenOffsets.cpp", "<< 31) - (1 << 28)", "<< 31) - 1",
+    ),
+    "counter-overflows": (
+        "sm_90a", "python/tegula/_frontend/control.py", "value & (following > count)", "value",
+    ),
+    "cast-is-poison": (
+        "sm_90a", "lib/Lowering/Elementwise.cpp",
+        "  if (!integer)\n", "  if (!integer)\n    return ir.CreateFPToSI(value, type);\n  if (!integer)\n",
+    ),
+    "exp-flushes": ("sm_90a", "lib/Lowering/Elementwise.cpp", '"subnormal_exp2"', '"exp2"'),
 }  # fmt: skip
 
 

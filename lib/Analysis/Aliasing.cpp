@@ -1,8 +1,6 @@
 #include "tegula/Analysis/Aliasing.h"
 
 #include "tegula/Analysis/Junction.h"
-#include "tegula/Analysis/Polynomial.h"
-#include "tegula/Analysis/Ranges.h"
 
 #include "llvm/ADT/SetVector.h"
 
@@ -42,7 +40,7 @@ bool tegula::shareRoot(const Roots &a, const Roots &b) {
          llvm::any_of(*a, [&](unsigned root) { return b->contains(root); });
 }
 
-static Proof areDisjoint(const Roots &a, const Roots &b) {
+Proof tegula::areDisjoint(const Roots &a, const Roots &b) {
   if (!a || !b || shareRoot(a, b))
     return false;
   using enum Expression::Op;
@@ -58,97 +56,177 @@ static Proof areDisjoint(const Roots &a, const Roots &b) {
   return proof;
 }
 
-/// Whether `distance` may be a sum of strides, each times less than its extent
-/// in either direction. The longest stride is last.
-static bool mayReach(int64_t distance,
-                     ArrayRef<std::pair<int64_t, int64_t>> strides) {
-  if (strides.empty())
-    return distance == 0;
-  auto [stride, extent] = strides.back();
-  int64_t span = 0;
-  for (auto [inner, count] : strides.drop_back())
-    span += inner * (count - 1);
-  if (span >= stride)
-    return true;
-  int64_t steps = std::abs(distance) / stride,
-          rest = std::abs(distance) % stride;
-  return (steps < extent && mayReach(rest, strides.drop_back())) ||
-         (steps + 1 < extent && mayReach(stride - rest, strides.drop_back()));
-}
+//===----------------------------------------------------------------------===//
+// Accesses to one argument
+//===----------------------------------------------------------------------===//
 
-/// Each with its extent, in rising order. Absent unless all are constants.
-using Strides = SmallVector<std::pair<int64_t, int64_t>>;
-static std::optional<Strides> findStrides(Value pointers,
-                                          const Polynomial &offset) {
-  Strides strides;
-  for (auto [axis, extent] :
-       llvm::enumerate(tile::getShape(pointers.getType()))) {
-    std::optional<int64_t> stride = offset.getCoefficient(axis).getConstant();
-    if (!stride)
-      return std::nullopt;
-    if (*stride)
-      strides.push_back({std::abs(*stride), extent});
+namespace {
+/// One way in which an address varies: along an axis, from iteration to
+/// iteration, or from one access to the other.
+struct Digit {
+  Expression stride;
+  /// How far that takes it in all, where this is known.
+  std::optional<Expression> span;
+  Proof given = true;
+};
+} // namespace
+
+/// As with the digits of a number: if each stride exceeds all that the shorter
+/// ones can add, then no two choices give one address.
+static Proof areIndependent(SmallVector<Digit> digits,
+                            const Settings &settings) {
+  Proof proof = true;
+  Expression reach = 0;
+  while (!digits.empty()) {
+    Digit *next = digits.begin();
+    for (Digit &other : digits)
+      if (settings.holds(isAtMost(other.stride + 1, next->stride)))
+        next = &other;
+    proof &=
+        isAtMost(reach + 1, next->stride) & isAtMost(next->stride, INT32_MAX);
+    if (digits.size() > 1) {
+      if (!next->span)
+        return false;
+      proof &= next->given;
+      reach = reach + *next->span;
+    }
+    digits.erase(next);
   }
-  llvm::sort(strides);
-  return strides;
-}
-
-bool tegula::areApart(Value a, Value b) {
-  if (tile::getShape(a.getType()) != tile::getShape(b.getType()))
-    return false;
-  std::optional<AffinePointers> first = expandPointers(a),
-                                second = expandPointers(b);
-  if (!first || !second || first->base != second->base ||
-      !first->wraps.empty() || !second->wraps.empty())
-    return false;
-  std::optional<int64_t> distance =
-      (first->offset - second->offset).getConstant();
-  std::optional<Strides> strides = findStrides(a, first->offset);
-  return distance && strides && !mayReach(*distance, *strides);
-}
-
-bool tegula::slidesOverItself(Value pointers) {
-  std::optional<AffinePointers> affine = expandPointers(pointers);
-  std::optional<Strides> strides =
-      affine ? findStrides(pointers, affine->offset) : std::nullopt;
-  if (!strides || strides->empty())
-    return false;
-  for (auto loop = pointers.getParentRegion()->getParentOfType<scf::ForOp>();
-       loop; loop = loop->getParentOfType<scf::ForOp>()) {
-    Polynomial moving = affine->offset.filter([&](const Term &term) {
-      return llvm::is_contained(term.factors, loop.getInductionVar());
-    });
-    ArrayRef<Term> terms = moving.getTerms();
-    std::optional<int64_t> step = getConstantInteger(loop.getStep());
-    if (step && terms.size() == 1 && terms[0].factors.size() == 1 &&
-        llvm::isInt<32>(*step) && llvm::isInt<32>(terms[0].coefficient) &&
-        mayReach(*step * terms[0].coefficient, *strides))
-      return true;
-  }
-  return false;
-}
-
-Proof tegula::isUnwritten(tile::LoadOp load, Operation *scope) {
-  Roots read = findRoots(load.getPointer());
-  Proof proof = !load.getIsVolatile();
-  scope->walk([&](Operation *op) {
-    if (isa<tile::StoreOp, tile::AtomicOp>(op))
-      proof &= areDisjoint(read, findRoots(op->getOperand(0)));
-    else if (isa<tile::AssemblyOp, tile::CallOp>(op))
-      proof &= !hasEffect<MemoryEffects::Write>(op);
-  });
   return proof;
 }
 
-Proof tegula::mayPass(tile::LoadOp load, Operation *earlier) {
-  WalkResult found = earlier->walk([](Operation *op) {
-    auto atomic = dyn_cast<tile::AtomicOp>(op);
-    bool orders =
-        atomic ? atomic.isAwaited() &&
-                     atomic.getOrdering() != tile::Ordering::Relaxed
-               : isa<tile::BarrierOp, tile::LoadOp, tile::AssertOp>(op) &&
-                     hasEffect<MemoryEffects::Write>(op);
-    return orders ? WalkResult::interrupt() : WalkResult::advance();
+static Expression getMagnitude(const Expression &value) {
+  std::optional<int64_t> constant = value.getConstant();
+  return constant ? std::abs(*constant) : value;
+}
+
+static bool variesIn(Operation *loop, Value value) {
+  return loop && loop->isAncestor(value.getParentBlock()->getParentOp());
+}
+
+static Polynomial getMovingPart(const Polynomial &offset, Operation *loop) {
+  return offset.filter([&](const Term &term) {
+    return llvm::any_of(term.factors,
+                        [&](Value factor) { return variesIn(loop, factor); });
   });
-  return found.wasInterrupted() ? false : isUnwritten(load, earlier);
+}
+
+/// The digit of an axis. A mask such as `k + column < n` bounds it, and then
+/// takes the counter's share out of `moving` too.
+static std::optional<Digit> getAxisDigit(unsigned axis, int64_t extent,
+                                         const Polynomial &stride,
+                                         ArrayRef<Polynomial> bounds,
+                                         Operation *loop, Polynomial &moving,
+                                         Ranges &ranges) {
+  std::optional<Expression> length = stride.getLaunchValue(ranges);
+  if (!length)
+    return std::nullopt;
+  Digit digit = {getMagnitude(*length), getMagnitude(*length) * (extent - 1)};
+  for (const Polynomial &negative : bounds) {
+    if (negative.getSoleAxis() != axis)
+      continue;
+    Polynomial rest = negative.getCoefficient(Term::kNoAxis);
+    Polynomial shift = getMovingPart(rest, loop);
+    Interval start = rest.getRange(ranges);
+    if (!start.given.isPossible())
+      continue;
+    Expression last = Expression(-1) - start.low;
+    if (shift.getTerms().empty())
+      return Digit{digit.stride, digit.stride * minimum(last, extent - 1),
+                   start.given};
+    const Term &term = shift.getTerms().front();
+    scf::ForOp counted = getCountedLoop(term.factors.front());
+    Polynomial others = moving - stride * shift;
+    if (shift.getTerms().size() == 1 && term.factors.size() == 1 && counted &&
+        !variesIn(loop, counted.getLowerBound()) && term.coefficient > 0 &&
+        getConstantInteger(counted.getStep()).value_or(0) >=
+            llvm::divideCeilSigned(extent, term.coefficient) &&
+        getMovingPart(others, counted).getTerms().empty()) {
+      moving = others;
+      return Digit{digit.stride, digit.stride * last, start.given};
+    }
+  }
+  return digit;
+}
+
+/// Adds a digit for each counter. False if anything else moves the address.
+static bool addLoopDigits(Polynomial moving, Operation *outermost,
+                          Ranges &ranges, SmallVectorImpl<Digit> &digits) {
+  while (!moving.getTerms().empty()) {
+    Value counter =
+        *llvm::find_if(moving.getTerms().front().factors, [&](Value factor) {
+          return variesIn(outermost, factor);
+        });
+    scf::ForOp loop = getCountedLoop(counter);
+    if (!loop || variesIn(outermost, loop.getLowerBound()))
+      return false;
+    Polynomial pace = moving.divide(counter);
+    std::optional<Expression> length = pace.getLaunchValue(ranges);
+    std::optional<Expression> step = ranges.getLaunchValue(loop.getStep());
+    if (!length || !step)
+      return false;
+    Interval range = ranges.get(counter);
+    Digit &digit = digits.emplace_back(getMagnitude(*length) * *step);
+    if (range.given.isPossible()) {
+      digit.span = digit.stride * ((range.high - range.low) / *step);
+      digit.given = range.given;
+    }
+    moving = moving - pace * Term{1, {counter}};
+  }
+  return true;
+}
+
+const Separation::Footprint &Separation::getFootprint(Operation *access) {
+  auto [entry, isNew] = footprints.try_emplace(access);
+  if (isNew)
+    entry->second = {findRoots(access->getOperand(0)),
+                     expandPointers(access->getOperand(0)),
+                     expandMask(block::getMask(access))};
+  return entry->second;
+}
+
+Proof Separation::prove(Operation *earlier, Operation *later, Operation *loop,
+                        bool inPlace) {
+  const Footprint &a = getFootprint(earlier), &b = getFootprint(later);
+  if (!shareRoot(a.roots, b.roots))
+    return areDisjoint(a.roots, b.roots);
+  ArrayRef<int64_t> shape = tile::getShape(earlier->getOperand(0).getType());
+  if (!a.pointers || !b.pointers || !a.pointers->wraps.empty() ||
+      !b.pointers->wraps.empty() ||
+      shape != tile::getShape(later->getOperand(0).getType()))
+    return false;
+  const Polynomial &offset = a.pointers->offset;
+  std::optional<Expression> distance =
+      (b.pointers->offset - offset).getLaunchValue(ranges);
+  if (!distance)
+    return false;
+
+  SmallVector<Digit> digits;
+  Polynomial moving = getMovingPart(offset, loop);
+  auto counted = dyn_cast_or_null<scf::ForOp>(loop);
+  if (distance != 0) {
+    Expression length = maximum(*distance, Expression(0) - *distance);
+    digits.push_back({length, length});
+  } else if (!inPlace &&
+             (!counted ||
+              moving.divide(counted.getInductionVar()).getTerms().empty())) {
+    return false;
+  }
+  SmallVector<Polynomial> bounds =
+      llvm::filter_to_vector(a.mask.negatives, [&](const Polynomial &bound) {
+        return llvm::is_contained(b.mask.negatives, bound);
+      });
+  for (auto [axis, extent] : llvm::enumerate(shape)) {
+    if (extent == 1)
+      continue;
+    std::optional<Digit> digit =
+        getAxisDigit(axis, extent, offset.getCoefficient(axis), bounds, loop,
+                     moving, ranges);
+    if (!digit)
+      return false;
+    digits.push_back(*digit);
+  }
+  return addLoopDigits(moving, loop, ranges, digits)
+             ? areIndependent(digits, settings)
+             : false;
 }

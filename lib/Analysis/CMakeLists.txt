@@ -1,7 +1,9 @@
 tegula_library(TegulaAnalysis
   Aliasing.cpp
   Extents.cpp
+  Indexing.cpp
   Junction.cpp
+  MemoryOrder.cpp
   Patterns.cpp
   Polynomial.cpp
   Products.cpp

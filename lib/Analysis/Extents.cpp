@@ -96,9 +96,18 @@ static SmallVector<Polynomial> getBounds(OpOperand &use, unsigned axis) {
   return {};
 }
 
+static bool variesIn(scf::ForOp loop, const Polynomial &polynomial) {
+  return llvm::any_of(polynomial.getTerms(), [&](const Term &term) {
+    return llvm::any_of(term.factors, [&](Value factor) {
+      return !loop.isDefinedOutsideOfLoop(factor);
+    });
+  });
+}
+
 /// Whether every way from `tile` to an effect passes bounds that `stops` takes.
+/// Those are compared with `rest`, so they must not be of another iteration.
 static bool
-isStopped(Value tile, unsigned axis,
+isStopped(Value tile, unsigned axis, const Polynomial &rest,
           function_ref<bool(ArrayRef<Polynomial>, Value, unsigned)> stops) {
   SetVector<std::pair<Value, unsigned>> reached;
   reached.insert({tile, axis});
@@ -110,6 +119,8 @@ isStopped(Value tile, unsigned axis,
       auto carrier =
           dyn_cast<scf::ForOp>(isa<scf::YieldOp>(op) ? op->getParentOp() : op);
       if (carrier) {
+        if (variesIn(carrier, rest))
+          return false;
         index -= op == carrier ? carrier.getNumControlOperands() : 0;
         reached.insert({carrier.getRegionIterArg(index), along});
         reached.insert({carrier.getResult(index), along});
@@ -127,12 +138,19 @@ isStopped(Value tile, unsigned axis,
   return true;
 }
 
-bool tegula::isDeadPastBound(Value tile, unsigned axis,
-                             const Polynomial &rest) {
-  return isStopped(
-      tile, axis, [&](ArrayRef<Polynomial> negatives, Value, unsigned along) {
-        return llvm::is_contained(negatives, rest + Term{1, {}, int(along)});
-      });
+bool tegula::areWrapsUnseen(Operation *access, const AffinePointers &pointers) {
+  Conjunction mask = expandMask(block::getMask(access));
+  return llvm::all_of(pointers.wraps, [&](const Polynomial &wrap) {
+    if (llvm::is_contained(mask.negatives, wrap))
+      return true;
+    std::optional<unsigned> axis = wrap.getSoleAxis();
+    Polynomial rest = wrap.getCoefficient(Term::kNoAxis);
+    auto stops = [&](ArrayRef<Polynomial> negatives, Value, unsigned along) {
+      return llvm::is_contained(negatives, rest + Term{1, {}, int(along)});
+    };
+    return axis && isa<tile::LoadOp>(access) &&
+           isStopped(access->getResult(0), *axis, rest, stops);
+  });
 }
 
 int64_t tegula::countUsed(Value tile, unsigned axis) {
@@ -143,7 +161,7 @@ int64_t tegula::countUsed(Value tile, unsigned axis) {
       used = std::max(used, limit);
     return limit < extent;
   };
-  return isStopped(tile, axis, stops) ? used : extent;
+  return isStopped(tile, axis, {}, stops) ? used : extent;
 }
 
 static bool isZero(Value value) {

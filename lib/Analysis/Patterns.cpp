@@ -319,16 +319,7 @@ Proof Patterns::proveMultiple(Operation *op, int64_t factor) {
         return operand(0, factor * divisor);
       })
       .Case([&](tile::HintOp hint) -> Proof {
-        // Of a stretch that counts up, only the start is promised.
-        bool counts = false;
-        Axes axes = block::getAxes(hint.getType());
-        for (unsigned axis = 0; axis < axes.getRank(); ++axis)
-          counts |=
-              axes.getExtent(axis) > 1 &&
-              countsUp(hint, axes.at(axis, 1), Start::Mostly).isPossible();
-        if (counts)
-          return false;
-        if (hint.getKind() == tile::HintKind::MultipleOf &&
+        if (hint.getKind() == tile::HintKind::EachMultipleOf &&
             llvm::all_of(hint.getValues(),
                          [&](int64_t value) { return value % factor == 0; }))
           return true;

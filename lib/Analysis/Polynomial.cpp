@@ -1,7 +1,5 @@
 #include "tegula/Analysis/Polynomial.h"
 
-#include "tegula/Analysis/Ranges.h"
-
 using namespace mlir;
 using namespace tegula;
 
@@ -31,6 +29,43 @@ Polynomial Polynomial::getCoefficient(int axis) const {
   for (Term &term : result.terms)
     term.axis = Term::kNoAxis;
   return result;
+}
+
+Polynomial Polynomial::divide(Value factor) const {
+  Polynomial quotient = filter([&](const Term &term) {
+    return llvm::is_contained(term.factors, factor);
+  });
+  for (Term &term : quotient.terms)
+    term.factors.erase(llvm::find(term.factors, factor));
+  return quotient;
+}
+
+std::optional<Expression> Polynomial::getLaunchValue(Ranges &ranges) const {
+  Expression sum = 0;
+  for (const Term &term : terms) {
+    if (term.axis != Term::kNoAxis)
+      return std::nullopt;
+    Expression product = term.coefficient;
+    for (Value factor : term.factors) {
+      std::optional<Expression> known = ranges.getLaunchValue(factor);
+      if (!known)
+        return std::nullopt;
+      product = *known * product;
+    }
+    sum = sum + product;
+  }
+  return sum;
+}
+
+Interval Polynomial::getRange(Ranges &ranges) const {
+  Interval sum = {0, 0, true};
+  for (const Term &term : terms) {
+    Interval product = {1, 1, true};
+    for (Value factor : term.factors)
+      product = product * ranges.get(factor);
+    sum = sum + product * Interval{term.coefficient, term.coefficient, true};
+  }
+  return sum;
 }
 
 std::optional<int64_t> Polynomial::getConstant() const {

@@ -80,8 +80,10 @@ std::optional<Expression> Ranges::computeLaunchValue(Value value) {
   }
   if (auto programs = dyn_cast<tile::NumProgramsOp>(op))
     return Expression::leaf(Kind::Grid, programs.getAxis());
-  if (onlyRearranges(op))
+  if (onlyRearranges(op) && (!isExact || !isa<arith::ExtSIOp>(op)))
     return getLaunchValue(op->getOperand(0));
+  if (isExact)
+    return std::nullopt;
   if (isa<arith::TruncIOp>(op)) {
     std::optional<Expression> wide = getLaunchValue(op->getOperand(0));
     return wide ? std::optional(Expression::wrap32(*wide)) : std::nullopt;
@@ -102,8 +104,12 @@ std::optional<Expression> Ranges::computeLaunchValue(Value value) {
   std::optional<Expression> rhs = getLaunchValue(op->getOperand(1));
   if (!lhs || !rhs)
     return std::nullopt;
+  // A kernel divides by zero as by one, and only -1 can make a quotient wrap.
+  bool mayBeUnit = *kind == Kind::Divide && rhs->getConstant().value_or(0) <= 0;
+  if (mayBeUnit)
+    rhs = *rhs + Expression::binary(Kind::Equal, *rhs, 0);
   Expression result = Expression::binary(*kind, *lhs, *rhs);
-  bool wraps = type.getWidth() == 32 && *kind <= Kind::Multiply;
+  bool wraps = type.getWidth() == 32 && (*kind <= Kind::Multiply || mayBeUnit);
   return wraps ? Expression::wrap32(result) : result;
 }
 
@@ -114,7 +120,7 @@ Interval Ranges::get(Value value) {
     op = op->getOperand(0).getDefiningOp();
   if (getLaunchValue(value) ||
       !isa_and_nonnull<arith::AddIOp, arith::SubIOp, arith::MulIOp,
-                       arith::ShLIOp, arith::TruncIOp>(op))
+                       arith::ShLIOp, arith::TruncIOp, math::AbsIOp>(op))
     return range;
   return range.fitting(tile::getElementBits(value.getType()));
 }
@@ -194,6 +200,10 @@ Interval Ranges::computeIdeal(Value value) {
       .Case([&](arith::ExtUIOp extend) -> Interval {
         unsigned bits = tile::getElementBits(extend.getIn().getType());
         return {0, int64_t(llvm::maxUIntN(bits)), true};
+      })
+      .Case([&](math::AbsIOp) -> Interval {
+        Interval x = exact(0);
+        return {0, maximum(x.high, Expression(0) - x.low), x.given};
       })
       .Case([&](arith::MinSIOp) { return bound(minimum, minimum, 0); })
       .Case([&](arith::MaxSIOp) { return bound(maximum, maximum, 0); })

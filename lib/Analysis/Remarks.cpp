@@ -40,7 +40,7 @@ static std::string advise(StringRef condition) {
 }
 
 void tegula::remarkOn(Operation *op, const Twine &message, const Twine &help) {
-  emitRemark(op->getLoc(), message).attachNote() << help;
+  emitRemark(op->getLoc(), message).attachNote() << kHelp << help;
 }
 
 void tegula::remarkOnMiss(Operation *op, const Settings &settings,

@@ -65,7 +65,7 @@ static unsigned getTileBytes(Type type) {
 
 bool tegula::tellsOtherHolders(Operation *op) {
   auto atomic = dyn_cast<tile::AtomicOp>(op);
-  if (atomic ? !atomic.isAwaited()
+  if (atomic ? atomic.use_empty()
              : !op->hasAttr(block::kAgreedAttr) || op->getNumResults() != 1)
     return false;
   Type type = op->getResult(0).getType();

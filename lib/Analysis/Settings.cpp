@@ -57,6 +57,10 @@ FailureOr<Settings> Settings::read(func::FuncOp kernel) {
     if (!settings.sample)
       return kernel.emitError("the sample launch does not fit the arguments");
   }
+  for (auto [name, list] : {std::pair(kOpaque, &settings.opaque),
+                            {kUnaligned, &settings.unaligned}})
+    if (auto arguments = module->getAttrOfType<DenseI64ArrayAttr>(name))
+      *list = arguments;
   return settings;
 }
 
@@ -72,6 +76,11 @@ int64_t Settings::getRegisters() const {
       getNumber(kMaxRegisters) ? getNumber(kMaxRegisters) : 256,
       chip->registersPerMultiprocessor /
           (getNumber(kWarps, 4) / getNumber(kSpread, 1) * chip->warpSize));
+}
+
+unsigned Settings::getSharedLimit() const {
+  unsigned cap = getNumber(kMaxSharedBytes);
+  return std::min(cap ? cap : ~0U, chip->sharedBytesPerBlock);
 }
 
 unsigned Settings::getStages(scf::ForOp loop) const {
@@ -115,10 +124,54 @@ void Settings::append(StringRef name, const Expression &expression) {
   module->setAttr(name, builder.getArrayAttr(texts.getArrayRef()));
 }
 
+using Kind = Expression::Op;
+
+static bool reads(const Expression &condition, Kind leaf,
+                  ArrayRef<int64_t> indices) {
+  return llvm::any_of(condition.getSteps(), [&](Expression::Step step) {
+    return step.op == leaf && llvm::is_contained(indices, step.value);
+  });
+}
+
+/// Whether it only keeps a number from being negative, or from overflowing.
+static bool isLoose(const Expression &condition) {
+  ArrayRef<Expression::Step> steps = condition.getSteps();
+  if (steps.back().op != Kind::LessEqual)
+    return false;
+  Expression::Step first = steps.front(), last = steps.end()[-2];
+  if (last.op == Kind::Constant)
+    return last.value >= INT32_MAX / 8;
+  // Its left side is one step, if no later step takes that as an operand.
+  int depth = 0;
+  for (Expression::Step step : steps.drop_front().drop_back())
+    if ((depth += step.op < Kind::Wrap32 ? 1 : -(step.op > Kind::Wrap32)) < 1)
+      return false;
+  return first.op == Kind::Constant && first.value <= 1;
+}
+
+bool Settings::permits(const Expression &condition) const {
+  return (!reads(condition, Kind::Argument, opaque) || isLoose(condition)) &&
+         (!reads(condition, Kind::Argument, unaligned) ||
+          condition.getSteps().back().op != Kind::Equal ||
+          !reads(condition, Kind::Remainder, 0));
+}
+
+Settings Settings::forAnyGrid() const {
+  Settings relaxed = *this;
+  relaxed.ignoresGrid = true;
+  return relaxed;
+}
+
+static bool readsGrid(const Expression &condition) {
+  return reads(condition, Kind::Grid, {0, 1, 2});
+}
+
 bool Settings::holds(const Proof &proof) const {
   return proof.isPossible() &&
          llvm::all_of(proof.getConditions(), [&](const Expression &condition) {
-           return sample && condition.evaluate(*sample);
+           return sample && permits(condition) &&
+                  ((ignoresGrid && readsGrid(condition)) ||
+                   condition.evaluate(*sample));
          });
 }
 
@@ -130,18 +183,31 @@ const Proof &Settings::choose(const Proof &a, const Proof &b) const {
   return rank(b) < rank(a) ? b : a;
 }
 
+void Settings::require(const Proof &proof) {
+  for (const Expression &condition : proof.getConditions())
+    if (!ignoresGrid || !readsGrid(condition))
+      append(kGuards, condition);
+}
+
+bool Settings::isGuarded(const Proof &proof) const {
+  auto guards = module->getAttrOfType<ArrayAttr>(kGuards);
+  return proof.isPossible() &&
+         llvm::all_of(proof.getConditions(), [&](const Expression &condition) {
+           return guards &&
+                  llvm::is_contained(
+                      guards, Builder(module).getStringAttr(condition.str()));
+         });
+}
+
 bool Settings::rely(const Proof &proof) {
   if (holds(proof)) {
-    for (const Expression &condition : proof.getConditions())
-      append(kGuards, condition);
+    require(proof);
     return true;
   }
-  if (sample && proof.isPossible()) {
-    Expression all = 1;
-    for (auto [index, condition] : llvm::enumerate(proof.getConditions()))
-      all = index ? Expression::binary(Expression::Op::And, all, condition)
-                  : condition;
-    append(kMissed, all);
+  if (sample && proof.isPossible() &&
+      llvm::all_of(proof.getConditions(),
+                   [&](const Expression &each) { return permits(each); })) {
+    append(kMissed, proof.getConjunction());
   }
   return false;
 }

@@ -35,7 +35,6 @@ private:
 
   bool isKnownAtLaunch(const Term &term);
   Expression evaluate(const Polynomial &polynomial);
-  Interval getRange(const Polynomial &polynomial);
   Proof isAligned(const Polynomial &elements);
 
   Operation *access;
@@ -59,26 +58,9 @@ bool WindowFinder::isKnownAtLaunch(const Term &term) {
 }
 
 Expression WindowFinder::evaluate(const Polynomial &polynomial) {
-  Expression sum = 0;
-  for (const Term &term : polynomial.getTerms()) {
-    window.given &= isKnownAtLaunch(term);
-    Expression product = term.coefficient;
-    for (Value factor : term.factors)
-      product = patterns.ranges.getLaunchValue(factor).value_or(0) * product;
-    sum = sum + product;
-  }
-  return sum;
-}
-
-Interval WindowFinder::getRange(const Polynomial &polynomial) {
-  Interval sum = {0, 0, true};
-  for (const Term &term : polynomial.getTerms()) {
-    Interval product = {1, 1, true};
-    for (Value factor : term.factors)
-      product = product * patterns.ranges.get(factor);
-    sum = sum + product * Interval{term.coefficient, term.coefficient, true};
-  }
-  return sum;
+  std::optional<Expression> value = polynomial.getLaunchValue(patterns.ranges);
+  window.given &= value.has_value();
+  return value.value_or(0);
 }
 
 Proof WindowFinder::isAligned(const Polynomial &elements) {
@@ -98,16 +80,9 @@ Proof WindowFinder::isAligned(const Polynomial &elements) {
 bool WindowFinder::collectBounds(const AffinePointers &pointers) {
   Conjunction mask = expandMask(block::getMask(access));
   window.conditions = mask.scalars;
-  for (const Polynomial &wrap : pointers.wraps) {
-    if (llvm::is_contained(mask.negatives, wrap))
-      continue;
-    std::optional<unsigned> axis = wrap.getSoleAxis();
-    if (!axis || !isa<tile::LoadOp>(access) ||
-        !isDeadPastBound(access->getResult(0), *axis,
-                         wrap.getCoefficient(Term::kNoAxis)))
-      return false;
-    mask.negatives.push_back(wrap);
-  }
+  if (!areWrapsUnseen(access, pointers))
+    return false;
+  llvm::append_range(mask.negatives, pointers.wraps);
   window.extents.assign(tile::getShape(access->getOperand(0).getType()));
   SmallVector<int64_t> limits(axes.getRank(), INT64_MAX);
   for (const Polynomial &negative : mask.negatives) {
@@ -174,7 +149,7 @@ void WindowFinder::addDimension(unsigned axis, Polynomial &offset) {
                         [](Value f) { return f.getType().isInteger(32); });
   });
   if (!lower.contains(axis) || !isNarrow || !isa<tile::LoadOp>(access)) {
-    Interval range = getRange(origin);
+    Interval range = origin.getRange(patterns.ranges);
     window.given &= range.isAtLeast(0) & isAtMost(range.high, kMaxCoordinate);
   }
   window.given &= upper.contains(axis) || !lower.contains(axis);
@@ -201,7 +176,7 @@ void WindowFinder::addDimension(unsigned axis, Polynomial &offset) {
 void WindowFinder::addRemainder(const Polynomial &offset) {
   if (offset.getTerms().empty() && window.conditions.empty())
     return;
-  Interval range = getRange(offset);
+  Interval range = offset.getRange(patterns.ranges);
   Expression extent = range.high / (kGrainBytes / elementBytes) + 1;
   window.given &=
       range.isAtLeast(0) & isAligned(offset) & isAtMost(extent, kMaxCoordinate);

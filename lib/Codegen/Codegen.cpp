@@ -116,6 +116,7 @@ createMachine(const std::string &chip, unsigned ptxVersion, bool fuseFloatOps) {
 }
 
 static std::string emitAssembly(Module &module, TargetMachine &machine) {
+  dropMarkers(module);
   SmallString<0> buffer;
   raw_svector_ostream stream(buffer);
   legacy::PassManager passes;

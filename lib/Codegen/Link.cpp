@@ -1,5 +1,7 @@
 #include "Stages.h"
 
+#include "tegula/Simulator/Markers.h"
+
 #include "llvm/ADT/StringSet.h"
 #include "llvm/IR/DebugInfoMetadata.h"
 #include "llvm/IR/Instructions.h"
@@ -24,6 +26,7 @@ static bool needsDefinition(const Function &function) {
                                             "__cudaCDP2GetParameterBufferV2",
                                             "__cudaCDP2LaunchDeviceV2"};
   return function.isDeclaration() && !function.isIntrinsic() &&
+         !function.getName().starts_with(tegula::kMarkerPrefix) &&
          !function.use_empty() && !is_contained(kProvided, function.getName());
 }
 

@@ -5,10 +5,15 @@
 #include "AMD/AMD.h"
 #include "Stages.h"
 
+#include "tegula/Simulator/Markers.h"
+
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/IntrinsicInst.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Target/TargetMachine.h"
 #include "llvm/Transforms/Scalar/SROA.h"
+#include "llvm/Transforms/Utils/Local.h"
 
 using namespace llvm;
 
@@ -21,6 +26,34 @@ constexpr StringRef kLibraryPasses =
 constexpr StringRef kKernelPasses =
     "always-inline,globaldce,"
     "function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,adce)";
+
+/// Libraries are written in C, where an overflow is undefined. In a kernel it
+/// wraps, and must not take a mask or a store with it.
+static void defineOverflows(Function &function) {
+  for (Instruction &instruction : instructions(function)) {
+    if (instruction.getType()->isIntOrIntVectorTy())
+      instruction.dropPoisonGeneratingAnnotations();
+    if (auto *call = dyn_cast<IntrinsicInst>(&instruction);
+        call && is_contained({Intrinsic::abs, Intrinsic::ctlz, Intrinsic::cttz},
+                             call->getIntrinsicID()))
+      call->setArgOperand(1, ConstantInt::getFalse(function.getContext()));
+  }
+}
+
+void tegula::codegen::dropMarkers(Module &module) {
+  SmallVector<WeakTrackingVH> operands;
+  for (Function &marker : make_early_inc_range(module)) {
+    if (!marker.getName().starts_with(kMarkerPrefix))
+      continue;
+    for (User *call : make_early_inc_range(marker.users())) {
+      for (Value *operand : cast<CallInst>(call)->args())
+        operands.emplace_back(operand);
+      cast<Instruction>(call)->eraseFromParent();
+    }
+    marker.eraseFromParent();
+  }
+  RecursivelyDeleteTriviallyDeadInstructionsPermissive(operands);
+}
 
 void tegula::codegen::optimize(Module &module, TargetMachine &machine) {
   LoopAnalysisManager loops;
@@ -47,6 +80,7 @@ void tegula::codegen::optimize(Module &module, TargetMachine &machine) {
   for (Function &function : module) {
     if (!function.hasLocalLinkage())
       continue;
+    defineOverflows(function);
     libraryPasses.run(function, functions);
     if (!function.hasFnAttribute(Attribute::NoInline))
       function.addFnAttr(Attribute::AlwaysInline);

@@ -41,6 +41,8 @@ llvm::Error linkLibraries(llvm::Module &module,
                           llvm::ArrayRef<std::string> paths);
 
 void optimize(llvm::Module &module, llvm::TargetMachine &machine);
+/// Removes what is only for the simulator.
+void dropMarkers(llvm::Module &module);
 
 /// Adds to `command` a file with `contents`, then `-o` and the file to read
 /// back.

@@ -41,7 +41,7 @@ codegen::promiseMultiples(StringRef tileIR, ArrayRef<int64_t> multiples) {
           continue;
         auto hint = tile::HintOp::create(builder, kernel.getLoc(),
                                          tile::HintKind::MultipleOf, argument,
-                                         ArrayRef(multiple));
+                                         ArrayRef(multiple), nullptr);
         argument.replaceAllUsesExcept(hint, hint);
       }
     }

@@ -18,10 +18,14 @@ using Kind = tegula::Diagnostic::Kind;
 static void applyOptions(ModuleOp module, const CompileOptions &options) {
   Builder builder(module);
   module->setAttr(Settings::kTarget, builder.getStringAttr(options.target));
-  for (auto [name, number] : {std::pair(Settings::kWarps, options.numWarps),
-                              {Settings::kStages, options.numStages},
-                              {Settings::kMaxRegisters, options.maxRegisters},
-                              {Settings::kUnfused, !options.fuseFloatOps}})
+  for (auto [name, number] :
+       {std::pair(Settings::kWarps, options.numWarps),
+        {Settings::kStages, options.numStages},
+        {Settings::kMaxRegisters, options.maxRegisters},
+        {Settings::kUnfused, !options.fuseFloatOps},
+        {Settings::kMaxSharedBytes, options.maxSharedBytes},
+        {Settings::kLargeArrays, options.largeArrays},
+        {Settings::kSimulated, options.checksPromises}})
     module->setAttr(name, builder.getI64IntegerAttr(number));
   if (!options.disabled.empty())
     module->setAttr(Settings::kDisabled,
@@ -29,6 +33,10 @@ static void applyOptions(ModuleOp module, const CompileOptions &options) {
                         llvm::to_vector_of<StringRef>(options.disabled)));
   if (!options.sample)
     return;
+  for (auto [name, list] : {std::pair(Settings::kOpaque, &options.opaque),
+                            {Settings::kUnaligned, &options.unaligned}})
+    if (!list->empty())
+      module->setAttr(name, builder.getDenseI64ArrayAttr(*list));
   std::vector<int64_t> numbers = options.sample->arguments;
   llvm::append_range(numbers, options.sample->grid);
   for (Storage storage : options.sample->storages)
@@ -95,7 +103,7 @@ static OwningOpRef<ModuleOp> fitToChip(ModuleOp source,
     func::FuncOp kernel = findKernel(*module);
     Settings settings = *Settings::read(kernel);
     unsigned needed = settings.getNumber(Settings::kSharedBytes);
-    unsigned limit = settings.getChip().sharedBytesPerBlock;
+    unsigned limit = settings.getSharedLimit();
     auto [stages, deepest] = countStages(kernel);
     wanted = std::max(wanted, stages);
     if (needed <= limit) {
@@ -183,9 +191,14 @@ LoweredKernel tegula::lowerKernel(std::string_view tileIR,
     bool isError = diagnostic.getSeverity() == DiagnosticSeverity::Error;
     tegula::Diagnostic &entry = result.diagnostics.emplace_back(
         isError ? blame : Kind::Remark, diagnostic.str());
-    if (!isError)
-      for (mlir::Diagnostic &note : diagnostic.getNotes())
-        entry.help = note.str();
+    for (mlir::Diagnostic &note : diagnostic.getNotes()) {
+      std::string text = note.str();
+      // What has a way out is no fault of the compiler's.
+      if (StringRef help = text; help.consume_front(kHelp)) {
+        entry.help = help;
+        entry.kind = isError ? Kind::Error : Kind::Remark;
+      }
+    }
     for (FileLineColRange at : getCallStack(diagnostic.getLocation()))
       entry.stack.push_back(
           {at.getFilename().str(), at.getStartLine(), at.getStartColumn()});
@@ -207,6 +220,8 @@ LoweredKernel tegula::lowerKernel(std::string_view tileIR,
       lowerModule(source, own, blame, llvmContext, result.plan, result);
   if (!module)
     return result;
+  own.largeArrays =
+      Settings::read(findKernel(*source))->getNumber(Settings::kLargeArrays);
   for (OwningOpRef<ModuleOp> &child : children) {
     LaunchPlan plan;
     std::unique_ptr<llvm::Module> lowered = lowerModule(

@@ -135,7 +135,7 @@ void Reader::readGlobal(Operation *op) {
     return;
   RegisterLayout layout = block::getLayout(pointers);
   block::AccessAttr access = block::getAccess(op);
-  Bases vector = block::getVector(op, layout);
+  Bases vector = block::getVector(op, layout, block::getAccess(op).getWidth());
   if (auto atomic = dyn_cast<tile::AtomicOp>(op))
     vector.truncate(std::min<size_t>(
         vector.size(), llvm::Log2_32(instructions.getAtomicWidth(atomic))));

@@ -1,7 +1,7 @@
 #include "tegula/Compiler/Compiler.h"
 
 #include "tegula/Analysis/Aliasing.h"
-#include "tegula/Dialect/Block/Block.h"
+#include "tegula/Analysis/MemoryOrder.h"
 
 #include "mlir/Parser/Parser.h"
 
@@ -12,8 +12,8 @@ using namespace tegula;
 static bool mayWriteThrough(Operation *op) {
   if (isa<tile::CastPointerOp>(op))
     return !isa<tile::PointerType>(getElementTypeOrSelf(op->getResult(0)));
-  return isa<tile::StoreOp, tile::AtomicOp, tile::AssemblyOp, tile::CallOp,
-             tile::LaunchOp>(op);
+  return writesThroughPointers(op) ||
+         isa<tile::AssemblyOp, tile::CallOp, tile::LaunchOp>(op);
 }
 
 std::optional<std::set<unsigned>>

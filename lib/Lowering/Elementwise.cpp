@@ -27,8 +27,7 @@ static const StringMap<unsigned> &getOpcodes() {
       {"divf", Instruction::FDiv},     {"negf", Instruction::FNeg},
       {"extsi", Instruction::SExt},    {"extui", Instruction::ZExt},
       {"trunci", Instruction::Trunc},  {"sitofp", Instruction::SIToFP},
-      {"uitofp", Instruction::UIToFP}, {"fptosi", Instruction::FPToSI},
-      {"fptoui", Instruction::FPToUI}, {"bitcast", Instruction::BitCast}};
+      {"uitofp", Instruction::UIToFP}, {"bitcast", Instruction::BitCast}};
   return opcodes;
 }
 
@@ -89,6 +88,8 @@ private:
   Value *approximate(ValueList operands);
   Value *callLibrary(ValueList operands);
   Value *shift(unsigned opcode, Value *value, Value *count);
+  Value *divide(unsigned opcode, Value *dividend, Value *divisor);
+  Value *convertToInteger(Value *value, bool isSigned);
   Value *mergeZeroPoint(Value *lhs, Value *rhs);
   Values computePair(ValueList first, ValueList second);
 
@@ -114,7 +115,7 @@ Value *ElementwiseOp::approximate(ValueList operands) {
   auto constant = [&](double value) { return ConstantFP::get(type, value); };
   if (name == "exp")
     return e.isa->approximate(
-        "exp2", ir.CreateFMul(operands[0], constant(numbers::log2e)));
+        "subnormal_exp2", ir.CreateFMul(operands[0], constant(numbers::log2e)));
   if (name != "divf")
     return e.isa->approximate(name, operands);
   if (count(tiles[1], operands[1]) == 1)
@@ -157,6 +158,39 @@ Value *ElementwiseOp::shift(unsigned opcode, Value *value, Value *count) {
              : ir.CreateSelect(fits, shifted, ConstantInt::get(type, 0));
 }
 
+/// LLVM takes for granted that no division is by zero, or overflows. Here zero
+/// divides as one does, and the least integer over -1 wraps.
+Value *ElementwiseOp::divide(unsigned opcode, Value *dividend, Value *divisor) {
+  Constant *one = ConstantInt::get(type, 1);
+  if (type->isIntegerTy(1))
+    return opcode == Instruction::UDiv || opcode == Instruction::SDiv
+               ? dividend
+               : ir.getFalse();
+  if (opcode == Instruction::UDiv || opcode == Instruction::URem)
+    return ir.CreateNAryOp(
+        opcode,
+        {dividend, ir.CreateBinaryIntrinsic(Intrinsic::umax, divisor, one)});
+  Value *isUnit = ir.CreateICmpULE(ir.CreateAdd(divisor, one), one);
+  Value *result = ir.CreateNAryOp(
+      opcode, {dividend, ir.CreateSelect(isUnit, one, divisor)});
+  Value *negates = ir.CreateICmpEQ(divisor, Constant::getAllOnesValue(type));
+  return opcode == Instruction::SRem || negates == ir.getFalse()
+             ? result
+             : ir.CreateSelect(negates, ir.CreateNeg(result), result);
+}
+
+/// As NVIDIA's chips do it, whose narrowest conversion has 16 bits.
+Value *ElementwiseOp::convertToInteger(Value *value, bool isSigned) {
+  Type *wide = ir.getIntNTy(std::max(type->getIntegerBitWidth(), 16U));
+  Value *integer = isa<Constant>(value)
+                       ? nullptr
+                       : e.isa->convertToInteger(value, wide, isSigned);
+  if (!integer)
+    integer = ir.CreateIntrinsic(
+        wide, isSigned ? Intrinsic::fptosi_sat : Intrinsic::fptoui_sat, value);
+  return ir.CreateTrunc(integer, type);
+}
+
 Values ElementwiseOp::compute(ValueList x) {
   if (Value *fast = approximate(x))
     return {fast};
@@ -166,12 +200,8 @@ Values ElementwiseOp::compute(ValueList x) {
     unsigned opcode = known->second;
     if (Instruction::isCast(opcode))
       return {ir.CreateCast(Instruction::CastOps(opcode), x[0], type)};
-    // From a division LLVM concludes that its divisor is not zero, even where
-    // a selection drops the result or a loop would never have computed it.
     if (Instruction::isIntDivRem(opcode))
-      return {ir.CreateNAryOp(
-          opcode, {x[0], ir.CreateBinaryIntrinsic(Intrinsic::umax, x[1],
-                                                  ConstantInt::get(type, 1))})};
+      return {divide(opcode, x[0], x[1])};
     return {Instruction::isShift(opcode) ? shift(opcode, x[0], x[1])
                                          : ir.CreateNAryOp(opcode, x)};
   }
@@ -184,6 +214,9 @@ Values ElementwiseOp::compute(ValueList x) {
       })
       .Case([&](arith::SelectOp) -> Values {
         return {ir.CreateSelect(x[0], x[1], x[2])};
+      })
+      .Case<arith::FPToSIOp, arith::FPToUIOp>([&](auto) -> Values {
+        return {convertToInteger(x[0], isa<arith::FPToSIOp>(op))};
       })
       .Case([&](mlir::math::AbsIOp) -> Values {
         return {ir.CreateBinaryIntrinsic(Intrinsic::abs, x[0], ir.getFalse())};
@@ -265,7 +298,10 @@ Values ElementwiseOp::computePair(ValueList first, ValueList second) {
 void ElementwiseOp::lower() {
   IRBuilderBase::FastMathFlagGuard guard(ir);
   FastMathFlags flags;
-  flags.setAllowContract(!e.settings.getNumber(Settings::kUnfused));
+  // Or else unrolling a loop would change how its results are rounded.
+  bool isCarried = isa<arith::MulFOp>(op) && op->hasAttr(block::kRoundedAttr);
+  flags.setAllowContract(!e.settings.getNumber(Settings::kUnfused) &&
+                         !isCarried);
   if (isa<arith::AddFOp, arith::SubFOp, arith::MulFOp>(op) || isApproximate())
     ir.setFastMathFlags(flags);
 

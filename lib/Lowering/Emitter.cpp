@@ -182,6 +182,19 @@ Value *Emitter::call(StringRef symbol, Type *result, ValueList arguments,
   return call;
 }
 
+void Emitter::tellSimulator(StringRef marker, ValueList arguments) {
+  if (!settings.getNumber(Settings::kSimulated))
+    return;
+  auto *function = cast<Function>(
+      module
+          .getOrInsertFunction(marker, FunctionType::get(ir.getVoidTy(), true))
+          .getCallee());
+  function->setOnlyAccessesInaccessibleMemory();
+  function->setDoesNotThrow();
+  function->setConvergent();
+  ir.CreateCall(function, arguments);
+}
+
 void Emitter::syncRole() {
   if (spread > 1)
     getExtensions().syncCluster(true);

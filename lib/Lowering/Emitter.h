@@ -74,6 +74,8 @@ public:
   void when(llvm::Value *condition, llvm::function_ref<void()> emit);
   llvm::Value *call(llvm::StringRef symbol, llvm::Type *result,
                     ValueList arguments, bool isPure);
+  /// Calls one of the markers, if the code is for the simulator.
+  void tellSimulator(llvm::StringRef marker, ValueList arguments);
   void syncRole();
   Extensions &getExtensions() { return *isa->getExtensions(); }
 

@@ -2,7 +2,8 @@
 
 #include "Ops.h"
 
-#include "tegula/Analysis/Scratch.h"
+#include "tegula/Analysis/MemoryOrder.h"
+#include "tegula/Simulator/Markers.h"
 
 using namespace llvm;
 using namespace tegula;
@@ -17,8 +18,8 @@ static void forEachVector(Emitter &e, mlir::Operation *op, unsigned maxWidth,
   mlir::Value pointers = op->getOperand(0), mask = block::getMask(op);
   RegisterLayout layout = e.getLayout(pointers);
   Axes axes = block::getAxes(pointers.getType());
-  Bases vector = block::getVector(op, layout);
-  vector.truncate(std::min<size_t>(vector.size(), Log2_32(maxWidth)));
+  Bases vector = block::getVector(
+      op, layout, std::min(maxWidth, block::getAccess(op).getWidth()));
   int64_t bytes =
       tile::getElementBytes(tile::getPointeeTile(pointers.getType()));
   ArrayRef<int64_t> strides = block::getAccess(op).getStrides();
@@ -69,9 +70,6 @@ void lowering::lower(Emitter &e, tile::StoreOp op) {
   RegisterLayout layout = e.getLayout(op.getValue());
   Values tile = e.get(op.getValue());
   Value *isWriter = e.isFirstHolder(layout);
-  // In a kernel that works in place, the other lanes have read these elements.
-  if (layout.bits && is_contained(layout.lanes, 0))
-    e.isa->syncWarp();
   forEachVector(
       e, op, kAnyWidth, [&](GlobalAccess access, ArrayRef<Index> run) {
         access.mask = e.both(access.mask, isWriter);
@@ -81,18 +79,24 @@ void lowering::lower(Emitter &e, tile::StoreOp op) {
       });
 }
 
+/// Atomics that have the same number may change places. Zero is no atomic's.
+static unsigned getCommutingClass(tile::AtomicOp op) {
+  return commutes(op) ? kFirstCommutingClass + unsigned(op.getKind())
+                      : kOrderedAtomic;
+}
+
 void lowering::lower(Emitter &e, tile::AtomicOp op) {
   RegisterLayout layout = e.getLayout(op);
-  Values tile = e.get(op.getValue()), old;
+  Values old(layout.getRegisterCount(),
+             Constant::getNullValue(e.getType(op.getType())));
+  Values tile = op.getValue() ? e.get(op.getValue()) : old;
   Value *isWriter = e.isFirstHolder(layout);
 
   // One fence on each side orders a whole tile.
-  using enum tile::Ordering;
-  bool releases = is_contained({Release, AcquireRelease}, op.getOrdering());
-  bool acquires = is_contained({Acquire, AcquireRelease}, op.getOrdering());
   bool isFenced = tile.size() > 1;
-  if (isFenced && releases)
+  if (isFenced && op.releases())
     e.isa->fence(op.getScope());
+  e.tellSimulator(kAtomicMarker, e.ir.getInt32(getCommutingClass(op)));
   forEachVector(e, op, e.isa->getAtomicWidth(op),
                 [&](GlobalAccess access, ArrayRef<Index> run) {
                   access.mask = e.both(access.mask, isWriter);
@@ -100,13 +104,14 @@ void lowering::lower(Emitter &e, tile::AtomicOp op) {
                       op.getExpected()
                           ? take(e.get(op.getExpected()), layout, run)[0]
                           : nullptr;
-                  Values values =
-                      e.isa->update(op, isFenced ? Relaxed : op.getOrdering(),
-                                    access, take(tile, layout, run), expected);
-                  if (op.isAwaited())
+                  Values values = e.isa->update(
+                      op, isFenced ? tile::Ordering::Relaxed : op.getOrdering(),
+                      access, take(tile, layout, run), expected);
+                  if (!values.empty())
                     put(old, layout, run, values);
                 });
-  if (isFenced && acquires && op.isAwaited())
+  e.tellSimulator(kAtomicMarker, e.ir.getInt32(0));
+  if (isFenced && op.acquires())
     e.isa->fence(op.getScope());
   e.set(op, old);
 }

@@ -34,8 +34,8 @@ mlir::Operation *Emitter::emitBlock(mlir::Block &block) {
               tile::LaunchOp, tile::PrintOp, tile::AssertOp, block::ConvertOp,
               block::ShareOp, block::ReadOp, block::CopyOp, block::MultiplyOp,
               block::AwaitOp, block::ChannelOp, block::FillOp, block::WaitOp,
-              block::ReleaseOp, block::RolesOp, block::StoreWindowOp>(
-            [&](auto typed) { lower(*this, typed); })
+              block::ReleaseOp, block::RolesOp, block::StoreWindowOp,
+              block::ExpectOp>([&](auto typed) { lower(*this, typed); })
         .Case<tile::BroadcastOp, tile::ReshapeOp, tile::TransposeOp,
               tile::SplitOp>([&](auto) { lowerRearrangement(*this, &op); })
         .Case<tile::HintOp, block::ViewOp>(

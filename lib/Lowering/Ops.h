@@ -105,6 +105,7 @@ void lower(Emitter &e, tile::LaunchOp op);
 void defineLauncher(Emitter &e);
 void lower(Emitter &e, tile::PrintOp op);
 void lower(Emitter &e, tile::AssertOp op);
+void lower(Emitter &e, block::ExpectOp op);
 
 } // namespace tegula::lowering
 

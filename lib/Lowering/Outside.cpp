@@ -4,6 +4,7 @@
 #include "Ops.h"
 
 #include "tegula/Lowering/Lowering.h"
+#include "tegula/Simulator/Markers.h"
 
 #include "llvm/IR/InlineAsm.h"
 
@@ -196,4 +197,30 @@ void lowering::lower(Emitter &e, tile::AssertOp op) {
          [&] { fail(e, op, op.getMessage()); });
   // No thread may go on to do what the assertion was to prevent.
   e.syncRole();
+}
+
+void lowering::lower(Emitter &e, block::ExpectOp op) {
+  mlir::Type type = op.getSource().getType();
+  bool isPointer = isa<tile::PointerType>(getElementTypeOrSelf(type));
+  ArrayRef<int64_t> shape = tile::getShape(type);
+  Values arguments;
+  auto add = [&](uint64_t number) {
+    arguments.push_back(e.ir.getInt64(number));
+  };
+  add(op.getKind() ? unsigned(*op.getKind()) : unsigned(Promise::True));
+  add(e.role.warps);
+  add(isPointer ? tile::getElementBytes(tile::getPointeeTile(type)) : 1);
+  add(op.getValues().size());
+  for (auto [axis, extent, value] :
+       enumerate(op.getExtents(), op.getValues())) {
+    add(shape.empty() ? 1 : shape[axis]);
+    add(extent);
+    add(value);
+  }
+  RegisterLayout layout = e.getLayout(op.getSource());
+  Value *first = e.getFirstElement(layout);
+  for (auto [reg, element] : enumerate(e.get(op.getSource())))
+    arguments.append({e.ir.CreateOr(first, layout.getElement(reg)),
+                      packWords(e.ir, element)[0]});
+  e.tellSimulator(kPromiseMarker, arguments);
 }

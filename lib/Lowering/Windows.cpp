@@ -158,7 +158,7 @@ void lowering::lower(Emitter &e, block::StoreWindowOp op) {
     // An earlier run of this op may have written the same window.
     if (turn != 1)
       unit.waitForBoxStores(turn ? 1 : 0, turn == 0);
-    e.isa->syncWarp();
+    turn == 0 && op.getAfterAll() ? e.syncRole() : e.isa->syncWarp();
     Value *staging = e.offsetBy(share, int64_t(turn % 2 * batchBytes));
     writeShared(e, e.get(op.getValue()), layout, staging, memory, round);
     unit.fenceForAsyncReads();

@@ -3,6 +3,7 @@ tegula_library(TegulaSimulator
   Clocks.cpp
   Floats.cpp
   Launch.cpp
+  Markers.cpp
   Matrix.cpp
   Memory.cpp
   Positions.cpp

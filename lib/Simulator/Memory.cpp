@@ -1,6 +1,6 @@
 #include "Memory.h"
 
-#include "Machine.h"
+#include "Markers.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -211,6 +211,8 @@ void load(Warp &warp, unsigned lane, const Place &place, void *value,
           Ordering ordering) {
   // What an access acquires does not order itself: it might have come first.
   checkRead(warp, lane, place, {ordering.atomicity});
+  if (synchronizes(place, ordering))
+    checkAtomicOrder(warp, lane, place);
   acquire(warp, place, ordering);
   std::memcpy(value, place.host, place.size);
 }
@@ -219,8 +221,10 @@ void store(Warp &warp, unsigned lane, const Place &place, const void *value,
            Ordering ordering) {
   checkWrite(warp, lane, place, value, {ordering.atomicity});
   overwrite(warp, place, value);
-  if (synchronizes(place, ordering))
-    release(warp, place, ordering, /*earlier=*/0);
+  if (!synchronizes(place, ordering))
+    return;
+  checkAtomicOrder(warp, lane, place);
+  release(warp, place, ordering, /*earlier=*/0);
 }
 
 void storeAsync(Warp &warp, unsigned lane, const Place &place,
@@ -232,6 +236,7 @@ void storeAsync(Warp &warp, unsigned lane, const Place &place,
 uint64_t update(Warp &warp, unsigned lane, const Place &place,
                 Ordering ordering, function_ref<uint64_t(uint64_t)> next) {
   uint64_t old = 0;
+  checkAtomicOrder(warp, lane, place);
   checkRead(warp, lane, place, {ordering.atomicity});
   std::memcpy(&old, place.host, place.size);
   uint64_t value = next(old);

@@ -13,8 +13,8 @@ namespace {
 constexpr unsigned kMaxForeignAccesses = 3;
 
 constexpr const char *kHelp =
-    "\nhelp: order them by tl.debug_barrier() within a program, or by atomics "
-    "between programs; if any order will do, set TEGULA_CHECK_RACES=0";
+    "\nhelp: order programs by atomics, and inline assembly by "
+    "tl.debug_barrier(); if any order will do, set TEGULA_CHECK_RACES=0";
 
 /// Checks one access against one granule's earlier ones, then adds it.
 class Check {

@@ -1,5 +1,7 @@
 #include "Translator.h"
 
+#include "Markers.h"
+
 #include "llvm/ADT/PostOrderIterator.h"
 #include "llvm/IR/CFG.h"
 #include "llvm/IR/InstIterator.h"
@@ -414,6 +416,8 @@ Registers Translator::translateOperator(const Operator &op) {
   case Instruction::Fence:
     return translateMemoryAccess(cast<Instruction>(op));
   case Instruction::Call:
+    if (translateMarker(*this, cast<CallInst>(op)))
+      return {};
     if (std::optional<Registers> results =
             translateIntrinsic(cast<CallInst>(op)))
       return *results;

@@ -3,8 +3,10 @@ tegula_library(TegulaTransforms
   Layouts/Costs.cpp
   Layouts/Problem.cpp
   Memory/AgreeOnBranches.cpp
+  Memory/FindPolls.cpp
   Memory/InsertBarriers.cpp
   Memory/PlaceBuffers.cpp
+  Memory/WeakenAcquires.cpp
   Passes.cpp
   Pipeline/LoadAhead.cpp
   Pipeline/Loops.cpp
@@ -24,6 +26,8 @@ tegula_library(TegulaTransforms
   Plan/TrimProducts.cpp
   Simplify/CloseInductions.cpp
   Simplify/CountQuotients.cpp
+  Simplify/ExcuseWraps.cpp
+  Simplify/ReadPromises.cpp
   Simplify/ReuseLoads.cpp
   Simplify/ShrinkLoads.cpp
   Simplify/Simplify.cpp

@@ -15,14 +15,18 @@ struct Stage {
 };
 
 constexpr Stage kStages[] = {
-    {"widen-constants",
-     "Keep the constants of offsets from wrapping as they fold",
-     widenConstants},
+    {"read-promises", "Give each promise one meaning, and a check",
+     readPromises},
+    {"find-polls", "Keep the loops that wait for another program", findPolls},
+    {"widen-offsets", "Compute in 64 bits where an array is large",
+     widenOffsets},
     {"simplify", "Fold, hoist and remove what is dead", simplify},
     {"close-inductions", "Compute values that advance evenly from the counter",
      closeInductions},
-    {"widen-offsets", "Compute offsets that could overflow in 64 bits",
-     widenOffsets},
+    {"excuse-wraps", "Check promises about rows before those wrap",
+     excuseWraps},
+    {"weaken-acquires", "Wait for no atomic that has nothing to acquire",
+     weakenAcquires},
     {"reuse-loads", "Merge the passes over a row that fits one block",
      reuseLoads},
     {"shrink-loads", "Load once what equal pointers repeat", shrinkLoads},
@@ -75,6 +79,8 @@ public:
       if (failed(settings) || failed(checkLayouts(kernel, stage->needsLayouts)))
         return signalPassFailure();
       stage->run(kernel, *settings);
+      if (settings->hasFailed)
+        return signalPassFailure();
     }
   }
 

@@ -8,6 +8,7 @@ import pytest
 
 import tegula
 import tegula.language as tl
+from tegula import _native
 
 
 @pytest.fixture(autouse=True, params=["sm_90a", "gfx942"])
@@ -106,19 +107,21 @@ def test_programs_may_write_equal_values():
 
 
 @tegula.jit
-def reverse_through(scratch, alias, out, WAITS: tl.constexpr):
+def reverse_through(scratch, alias, out):
     i = tl.arange(0, 512)
     tl.store(scratch + i, i + 1)
-    if WAITS:
-        tl.debug_barrier()
     tl.store(out + i, tl.load(alias + 511 - i))
 
 
-def test_threads_of_one_program_need_a_barrier():
+def test_threads_of_one_program_need_a_barrier(monkeypatch):
     scratch, out = np.zeros((2, 512), np.int32)
-    assert "race" in error_of(reverse_through[(1,)], scratch, scratch, out, WAITS=False)
-    reverse_through[(1,)](scratch, scratch, out, WAITS=True)
+    kernel = reverse_through[(1,)](scratch, scratch, out)
     np.testing.assert_array_equal(out, np.arange(512, 0, -1))
+    unordered = re.sub(r".*call void @.*\.barrier\b.*", "", kernel.asm["llir"])
+    simulation = _native.Simulation(unordered.encode(), kernel._variant)
+    monkeypatch.setattr(kernel, "_simulation", simulation)
+    scratch[:] = 0
+    assert "race" in error_of(reverse_through[(1,)], scratch, scratch, out)
 
 
 @tegula.jit

@@ -3,9 +3,11 @@
 import functools
 import re
 
+import numpy as np
 import pytest
 
 import tegula
+import tegula.language as tl
 import tiled_kernels
 from tegula import _native
 
@@ -20,6 +22,7 @@ ASSEMBLY = re.compile(r'(asm [a-z ]*")([^"]*)')
 ORDINARY_ACCESS = re.compile(
     r"(ld|st)\.shared|(ld|st)matrix|cp\.async\.wait|(load|store) .*ptr addrspace\(3\)"
 )
+GLOBAL_ACCESS = re.compile(r"(load|store) .*ptr addrspace\(1\)|buffer\.(load|store)")
 ASYNCHRONOUS_READ = re.compile(r"wgmma\.mma_async|cp\.async\.bulk\.tensor")
 LANES_MEET = re.compile(r"bar\.(warp\.)?sync|barrier\.cta\.sync|amdgcn\.(s|wave)\.barrier")
 
@@ -38,6 +41,9 @@ def is_unnecessary(lines, number):
     if "bar.warp.sync" in line or '"wavefront"' in line:
         before = before[2:] if "acquire" in line else before
         return comes_first(before, LANES_MEET, ORDINARY_ACCESS)
+    # Ahead of an access to global memory, a barrier may serve arrays that overlap. These do not.
+    if "s.barrier" in line or '"workgroup"' in line:
+        return comes_first(after, GLOBAL_ACCESS, ORDINARY_ACCESS)
     # One proxy fence serves all the writes before it.
     if "fence.proxy.async" in line:
         return comes_first(after, re.compile("fence.proxy.async"), ASYNCHRONOUS_READ)
@@ -84,3 +90,29 @@ def test_every_removal_is_caught(name, target, disabled, monkeypatch):
     assert caught >= 2
     lines = kernel.asm["llir"].splitlines()
     assert not [(number, lines[number]) for number in missed if not is_unnecessary(lines, number)]
+
+
+@tegula.jit
+def update_twice(x, SECOND: tl.constexpr):
+    i = tl.arange(0, 256)
+    tl.atomic_add(x + i, 1, sem="relaxed")
+    tl.debug_barrier()
+    SECOND(x + 255 - i, 5, sem="relaxed")
+
+
+@pytest.mark.parametrize("target", ["sm_90a", "gfx942"])
+@pytest.mark.parametrize("second", [tl.atomic_xchg, tl.atomic_max, tl.atomic_add])
+def test_atomics_that_do_not_commute_need_their_barrier(second, target, monkeypatch):
+    monkeypatch.setenv("TEGULA_TARGET", target)
+    x = np.zeros(256, np.int32)
+    kernel = update_twice[(1,)](x, second)
+    for _, llir in removals(kernel.asm["llir"]):
+        monkeypatch.setattr(
+            kernel, "_simulation", _native.Simulation(llir.encode(), kernel._variant)
+        )
+        if second is tl.atomic_add:
+            update_twice[(1,)](x.clip(0, 0, out=x), second)
+            assert set(x) == {6}
+            continue
+        with pytest.raises(tegula.SimulationError, match="not ordered with another of the same"):
+            update_twice[(1,)](x, second)

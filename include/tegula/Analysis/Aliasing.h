@@ -1,17 +1,16 @@
-// Which arguments a pointer may come from, and whether two may overlap.
+// Which arguments a pointer may come from, and whether two accesses may meet.
 
 #ifndef TEGULA_ANALYSIS_ALIASING_H
 #define TEGULA_ANALYSIS_ALIASING_H
 
-#include "tegula/Analysis/Proof.h"
-#include "tegula/Dialect/Tile/Tile.h"
+#include "tegula/Analysis/Polynomial.h"
+#include "tegula/Analysis/Ranges.h"
+#include "tegula/Analysis/Settings.h"
 
+#include <map>
 #include <set>
 
 namespace tegula {
-
-/// Alike on accesses whose pointers were one value before a loop was unrolled.
-constexpr llvm::StringLiteral kPointersAttr = "block.pointers";
 
 /// Argument numbers. Absent for a pointer made from an integer, which may point
 /// anywhere.
@@ -19,18 +18,32 @@ using Roots = std::optional<std::set<unsigned>>;
 
 Roots findRoots(mlir::Value pointer);
 bool shareRoot(const Roots &a, const Roots &b);
+/// That the storages of the arguments do not overlap.
+Proof areDisjoint(const Roots &a, const Roots &b);
 
-/// Whether two tiles of pointers, computed once each, differ by a constant that
-/// keeps all their elements apart.
-bool areApart(mlir::Value a, mlir::Value b);
-/// Whether a loop moves a tile of pointers by a constant that brings it onto
-/// other elements of its earlier self.
-bool slidesOverItself(mlir::Value pointers);
+/// Proves that two accesses touch different bytes.
+class Separation {
+public:
+  explicit Separation(const Settings &settings) : settings(settings) {}
 
-/// That nothing in `scope` writes what `load` reads.
-Proof isUnwritten(tile::LoadOp load, mlir::Operation *scope);
-/// That `load` reads the same if it runs before `earlier`, regions included.
-Proof mayPass(tile::LoadOp load, mlir::Operation *earlier);
+  /// `earlier` ran in an earlier iteration of `loop` than `later`, or if that
+  /// is null in the same iteration of every loop. With `inPlace`, an element
+  /// may meet the one that has its index.
+  Proof prove(mlir::Operation *earlier, mlir::Operation *later,
+              mlir::Operation *loop, bool inPlace);
+
+private:
+  struct Footprint {
+    Roots roots;
+    std::optional<AffinePointers> pointers;
+    Conjunction mask;
+  };
+  const Footprint &getFootprint(mlir::Operation *access);
+
+  const Settings &settings;
+  Ranges ranges;
+  std::map<mlir::Operation *, Footprint> footprints;
+};
 
 } // namespace tegula
 

@@ -22,9 +22,9 @@ bool isWithin(Index element, const Axes &axes, llvm::ArrayRef<int64_t> extents);
 std::optional<std::pair<unsigned, int64_t>>
 getConstantBound(const Polynomial &negative);
 
-/// Whether the elements of `tile` for which `coordinate + rest` is not negative
-/// have no effect.
-bool isDeadPastBound(mlir::Value tile, unsigned axis, const Polynomial &rest);
+/// Whether the elements of an access whose index wraps are masked off, or are
+/// loaded to no effect.
+bool areWrapsUnseen(mlir::Operation *access, const AffinePointers &pointers);
 /// How many leading elements along an axis may have an effect.
 int64_t countUsed(mlir::Value tile, unsigned axis);
 /// How many leading elements along an axis may be other than zero.

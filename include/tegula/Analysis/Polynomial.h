@@ -4,6 +4,7 @@
 #ifndef TEGULA_ANALYSIS_POLYNOMIAL_H
 #define TEGULA_ANALYSIS_POLYNOMIAL_H
 
+#include "tegula/Analysis/Ranges.h"
 #include "tegula/Dialect/Block/Block.h"
 
 namespace tegula {
@@ -25,6 +26,12 @@ public:
   /// What multiplies a coordinate; for `kNoAxis`, the terms that have none.
   Polynomial getCoefficient(int axis) const;
   Polynomial filter(llvm::function_ref<bool(const Term &)> keeps) const;
+  /// The terms that have `factor`, without it.
+  Polynomial divide(mlir::Value factor) const;
+  /// The value, if the launch knows it.
+  std::optional<Expression> getLaunchValue(Ranges &ranges) const;
+  /// For terms that have no coordinate.
+  Interval getRange(Ranges &ranges) const;
   /// The value, if it is a constant of 32 bits.
   std::optional<int64_t> getConstant() const;
   /// The axis, if this is one coordinate plus terms that have none.

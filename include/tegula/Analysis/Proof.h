@@ -24,6 +24,14 @@ public:
   bool isPossible() const { return possible; }
   bool isCertain() const { return possible && conditions.empty(); }
   const std::vector<Expression> &getConditions() const { return conditions; }
+  /// All of the conditions as one.
+  Expression getConjunction() const {
+    Expression all = possible;
+    for (auto [index, condition] : llvm::enumerate(conditions))
+      all = index ? Expression::binary(Expression::Op::And, all, condition)
+                  : condition;
+    return all;
+  }
 
   Proof &operator&=(const Proof &other) {
     if (!possible || !other.possible)

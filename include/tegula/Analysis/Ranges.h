@@ -29,6 +29,9 @@ std::optional<int64_t> getConstantInteger(mlir::Value value);
 
 class Ranges {
 public:
+  /// With `isExact`, even what the launch could compute is taken not to wrap.
+  explicit Ranges(bool isExact = false) : isExact(isExact) {}
+
   /// For an integer that is the same in all elements, programs and iterations.
   std::optional<Expression> getLaunchValue(mlir::Value value);
   Interval get(mlir::Value value);
@@ -40,6 +43,7 @@ private:
   std::optional<Expression> computeLaunchValue(mlir::Value value);
   Interval computeIdeal(mlir::Value value);
 
+  bool isExact;
   llvm::DenseMap<mlir::Value, std::optional<Expression>> launchValues;
   llvm::DenseMap<mlir::Value, Interval> ideals;
 };

@@ -20,6 +20,9 @@ constexpr llvm::StringLiteral kDependentHelp =
     "compute the address from the loop's counter, and write to that array only "
     "after the loop";
 
+/// Starts the note that gives a diagnostic's way out.
+constexpr llvm::StringLiteral kHelp = "help: ";
+
 /// `help` is the change that would gain the fast path.
 void remarkOn(mlir::Operation *op, const llvm::Twine &message,
               const llvm::Twine &help);

@@ -21,10 +21,15 @@ struct CompileOptions {
   unsigned numStages = 3;
   /// Registers per thread; zero leaves the choice to the compiler.
   unsigned maxRegisters = 0;
+  /// Less shared memory than the chip has; zero for all of it.
+  unsigned maxSharedBytes = 0;
   bool fuseFloatOps = true;
   /// A launch to specialise for. What the code then relies on becomes the
   /// plan's guards. Without one, the code assumes only the signature.
   std::optional<LaunchValues> sample;
+  /// Run-time arguments on whose value, and on whose divisors, no variant is to
+  /// depend.
+  std::vector<int64_t> opaque, unaligned;
   /// Without a sample: whether the code is for launches that have a large
   /// array. Where that changes what integers mean, it is the plan's one guard.
   bool largeArrays = false;

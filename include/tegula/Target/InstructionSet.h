@@ -87,7 +87,7 @@ public:
                            llvm::Value *mask) = 0;
   /// The most elements that one atomic instruction updates.
   virtual unsigned getAtomicWidth(tile::AtomicOp op) = 0;
-  /// Takes and gives elements; nothing, if the op's result is not used.
+  /// Takes and gives elements. It may give none if the op is not awaited.
   virtual Values update(tile::AtomicOp op, tile::Ordering ordering,
                         const GlobalAccess &access, ValueList elements,
                         llvm::Value *expected) = 0;
@@ -100,7 +100,14 @@ public:
   /// `word & mask ^ pattern`, in one instruction if there is one.
   virtual llvm::Value *maskAndFlip(llvm::Value *word, uint32_t mask,
                                    uint32_t pattern) = 0;
+  /// Truncates and saturates, with zero for NaN. Null unless that is faster
+  /// than LLVM's own way.
+  virtual llvm::Value *convertToInteger(llvm::Value *value, llvm::Type *type,
+                                        bool isSigned) {
+    return nullptr;
+  }
   /// A fast `f32` form of `exp2`, `sqrt`, `rsqrt`, `rcp` or `div`; else null.
+  /// Only `div` and `subnormal_exp2` keep subnormal numbers.
   virtual llvm::Value *approximate(llvm::StringRef name,
                                    ValueList operands) = 0;
   /// The math library's symbol for a function named as in C.

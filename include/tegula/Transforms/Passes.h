@@ -12,7 +12,10 @@ namespace tegula {
 
 void simplify(mlir::func::FuncOp kernel, Settings &settings);
 void closeInductions(mlir::func::FuncOp kernel, Settings &settings);
-void widenConstants(mlir::func::FuncOp kernel, Settings &settings);
+void readPromises(mlir::func::FuncOp kernel, Settings &settings);
+void findPolls(mlir::func::FuncOp kernel, Settings &settings);
+void excuseWraps(mlir::func::FuncOp kernel, Settings &settings);
+void weakenAcquires(mlir::func::FuncOp kernel, Settings &settings);
 void widenOffsets(mlir::func::FuncOp kernel, Settings &settings);
 void reuseLoads(mlir::func::FuncOp kernel, Settings &settings);
 void shrinkLoads(mlir::func::FuncOp kernel, Settings &settings);

@@ -114,7 +114,7 @@ AccessAttr block::getAccess(Operation *op) {
     return access;
   size_t rank = tile::getShape(op->getOperand(0).getType()).size();
   return AccessAttr::get(op->getContext(), std::max<size_t>(rank, 1) - 1, 1,
-                         SmallVector<int64_t>(rank));
+                         SmallVector<int64_t>(rank), 0);
 }
 
 std::optional<LinearMap> block::getOperandRelation(Operation *op) {
@@ -147,13 +147,13 @@ Value block::getMask(Operation *access) {
       .Default(Value());
 }
 
-Bases block::getVector(Operation *access, const RegisterLayout &layout) {
+Bases block::getVector(Operation *access, const RegisterLayout &layout,
+                       unsigned width) {
   AccessAttr facts = getAccess(access);
   Axes axes = getAxes(access->getOperand(0).getType());
   Bases vector;
-  for (unsigned length = 1;
-       length < facts.getWidth() &&
-       axes.at(facts.getAxis(), length) & layout.getRegisterMask();
+  for (unsigned length = 1; length < width && axes.at(facts.getAxis(), length) &
+                                                  layout.getRegisterMask();
        length *= 2)
     vector.push_back(axes.at(facts.getAxis(), length));
   return vector;

@@ -80,6 +80,12 @@ LogicalResult AtomicOp::verify() {
   using enum AtomicKind;
   if ((getKind() == CompareExchange) != bool(getExpected()))
     return emitOpError("expects a value if and only if it is a cas");
+  if ((getKind() == Load) == bool(getValue()))
+    return emitOpError("takes a value unless it is a load");
+  if (getKind() == Load || getKind() == Store)
+    return (getKind() == Load ? releases() : acquires())
+               ? emitOpError("of this kind cannot have this ordering")
+               : success();
   bool isFloat = isa<FloatType>(getElementTypeOrSelf(getType()));
   bool addsOrCompares = getKind() == Add || getKind() == CompareExchange;
   if (isFloat && !addsOrCompares && getKind() != Exchange)
@@ -92,8 +98,11 @@ LogicalResult AtomicOp::verify() {
 }
 
 LogicalResult HintOp::verify() {
-  if (getValues().size() != std::max<size_t>(1, getShape(getType()).size()))
-    return emitOpError("needs one value per axis");
+  for (ArrayRef<int64_t> list :
+       {getValues(), getExtents().value_or(getValues())})
+    if (list.size() != std::max<size_t>(1, getShape(getType()).size()) ||
+        *llvm::min_element(list) < 1)
+      return emitOpError("needs one value per axis, and a positive one");
   return success();
 }
 

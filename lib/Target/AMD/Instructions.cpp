@@ -352,6 +352,7 @@ Values Instructions::update(tile::AtomicOp op, tile::Ordering ordering,
       AtomicOrdering::Release, AtomicOrdering::AcquireRelease};
   AtomicOrdering order = kOrderings[static_cast<unsigned>(ordering)];
   SyncScope::ID scope = getScope(op.getScope());
+  Align size(tile::getElementBytes(op.getType()));
   auto exchangeIfEqual = [&]() -> Value * {
     Value *outcome = ir.CreateAtomicCmpXchg(
         access.pointer, packWords(ir, expected)[0], packWords(ir, elements)[0],
@@ -362,11 +363,24 @@ Values Instructions::update(tile::AtomicOp op, tile::Ordering ordering,
   };
   auto modify = [&]() -> Value * {
     Value *operand = join(ir, elements);
+    Type *type = operand->getType();
+    if (op.getKind() == tile::AtomicKind::Load) {
+      LoadInst *load = ir.CreateAlignedLoad(type, access.pointer, size);
+      load->setAtomic(order, scope);
+      return load;
+    }
+    if (op.getKind() == tile::AtomicKind::Store) {
+      ir.CreateAlignedStore(operand, access.pointer, size)
+          ->setAtomic(order, scope);
+      return Constant::getNullValue(type);
+    }
     AtomicRMWInst *atomic =
-        ir.CreateAtomicRMW(getOperation(op.getKind(), operand->getType()),
-                           access.pointer, operand, {}, order, scope);
+        ir.CreateAtomicRMW(getOperation(op.getKind(), type), access.pointer,
+                           operand, {}, order, scope);
     // Or else LLVM prepares for the host's memory, with a loop of exchanges.
-    if (op.getScope() != tile::Scope::System)
+    // gfx90a's float atomics need that loop: they drop updates of such memory.
+    if (op.getScope() != tile::Scope::System &&
+        (chip.generation != kCdna2 || !type->isFPOrFPVectorTy()))
       for (StringRef promise :
            {"amdgpu.no.fine.grained.memory", "amdgpu.ignore.denormal.mode"})
         atomic->setMetadata(promise, MDNode::get(ir.getContext(), {}));
@@ -432,6 +446,7 @@ Value *Instructions::approximate(StringRef name, ValueList operands) {
         MDBuilder(ir.getContext()).createFPMath(kUnitsInLastPlace));
   Intrinsic::ID id = StringSwitch<Intrinsic::ID>(name)
                          .Case("exp2", Intrinsic::amdgcn_exp2)
+                         .Case("subnormal_exp2", Intrinsic::exp2)
                          .Case("sqrt", Intrinsic::amdgcn_sqrt)
                          .Case("rsqrt", Intrinsic::amdgcn_rsq)
                          .Case("rcp", Intrinsic::amdgcn_rcp)

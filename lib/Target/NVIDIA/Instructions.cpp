@@ -87,6 +87,7 @@ public:
     return ptx.emit(Assembly::Pure, "lop3.b32 {}, {}, {}, {}, 0x6a;", result,
                     ptx.in(word), mask, pattern)[0];
   }
+  Value *convertToInteger(Value *value, Type *type, bool isSigned) override;
   Value *approximate(StringRef name, ValueList operands) override;
   std::string getMathSymbol(StringRef name) override {
     return ("__nv_" + name).str();
@@ -225,7 +226,17 @@ Values Instructions::update(tile::AtomicOp op, tile::Ordering ordering,
   };
   std::string prefix = formatv(".{}.{}.global.", stringifyOrdering(ordering),
                                stringifyScope(op.getScope()));
+  if (op.getKind() == tile::AtomicKind::Load)
+    return unpackWords(ir,
+                       ptx.emit(Ordered, "{}ld{}{} {}, [{}];",
+                                ptx.when(access.mask), prefix,
+                                spellWords(words).substr(1), ptx.inOut(words),
+                                ptx.in(access.pointer)),
+                       elements[0]->getType());
   std::string address = ptx.in(access.pointer), operand = name(ptx.in(words));
+  if (op.getKind() == tile::AtomicKind::Store)
+    return ptx.emit(Ordered, "{}st{}{} [{}], {};", ptx.when(access.mask),
+                    prefix, spellWords(words).substr(1), address, operand);
   if (expected)
     operand = ptx.in(expected) + ", " + operand;
   std::string operation = spellUpdate(op.getKind(), type, elements.size());
@@ -234,9 +245,7 @@ Values Instructions::update(tile::AtomicOp op, tile::Ordering ordering,
   bool isEmulated =
       op.getKind() == Add && type.isBF16() && chip.generation < 90;
   if (!op.isAwaited() && !isEmulated &&
-      !is_contained({Exchange, CompareExchange}, op.getKind()) &&
-      is_contained({tile::Ordering::Relaxed, tile::Ordering::Release},
-                   ordering)) {
+      !is_contained({Exchange, CompareExchange}, op.getKind())) {
     ptx.emit(Ordered, "{}red{}{} [{}], {};", ptx.when(access.mask), prefix,
              operation, address, operand);
     return {};
@@ -329,9 +338,26 @@ Values Instructions::convertPair(ValueList pair, mlir::Type from, mlir::Type to,
                      ir.getInt8Ty());
 }
 
+Value *Instructions::convertToInteger(Value *value, Type *type, bool isSigned) {
+  if (value->getType()->isBFloatTy())
+    value = ir.CreateFPExt(value, ir.getFloatTy());
+  unsigned from = value->getType()->getScalarSizeInBits();
+  unsigned to = type->getIntegerBitWidth();
+  Assembly ptx(ir);
+  Value *integer =
+      ptx.emit(Pure, "cvt.rzi.{}{}.f{} {}, {};", isSigned ? 's' : 'u', to, from,
+               ptx.out(type), ptx.in(value))[0];
+  // With 64 bits on either side, the instruction sets the top bit for a NaN.
+  return std::max(from, to) < 64
+             ? integer
+             : ir.CreateSelect(ir.CreateFCmpUNO(value, value),
+                               Constant::getNullValue(type), integer);
+}
+
 Value *Instructions::approximate(StringRef name, ValueList operands) {
   Intrinsic::ID id = StringSwitch<Intrinsic::ID>(name)
                          .Case("exp2", Intrinsic::nvvm_ex2_approx_ftz)
+                         .Case("subnormal_exp2", Intrinsic::nvvm_ex2_approx)
                          .Case("sqrt", Intrinsic::nvvm_sqrt_approx_ftz_f)
                          .Case("rsqrt", Intrinsic::nvvm_rsqrt_approx_ftz_f)
                          .Case("rcp", Intrinsic::nvvm_rcp_approx_ftz_f)

@@ -48,7 +48,7 @@ static unsigned getPointeeBytes(Operation *access) {
 static bool needsPairs(Operation *access) {
   auto atomic = dyn_cast<tile::AtomicOp>(access);
   return atomic && getElementTypeOrSelf(atomic).isFloat(16) &&
-         block::getAccess(access).getWidth() > 1;
+         block::getAccess(access).getBestWidth() > 1;
 }
 
 /// The bits above each vector, from the nearest in memory to the furthest.
@@ -97,7 +97,7 @@ RegisterLayout layouts::getCoalescedLayout(Operation *access, unsigned warps,
   // Narrower vectors are better than threads that repeat each other's work.
   unsigned share = std::max((1U << axes.getBits()) / (warps * chip.warpSize),
                             needsPairs(access) ? 2U : 1U);
-  unsigned width = std::min(facts.getWidth(), share);
+  unsigned width = std::min(facts.getBestWidth(), share);
   Bases order = orderByDistance(axes, facts.getAxis(), width);
   auto isAlongRow = [&](Index bit) {
     return bit & axes.getMask(facts.getAxis());
@@ -132,7 +132,9 @@ static double getTrafficCost(Operation *access, const RegisterLayout &layout) {
     sectors <<= distance >= kSectorBytes;
     lines <<= distance >= kLineBytes;
   }
-  size_t vectorBits = block::getVector(access, layout).size();
+  size_t vectorBits =
+      block::getVector(access, layout, block::getAccess(access).getBestWidth())
+          .size();
   if (!vectorBits && needsPairs(access))
     return layout.getRegisterCount() * kSwapLoopCost;
   // Sectors that are used in part go to the cache and back more than once.
@@ -154,7 +156,7 @@ layouts::planAccess(Operation *access, const RegisterLayout &given,
   // Warps that keep their elements need no barrier to exchange them.
   block::AccessAttr facts = block::getAccess(access);
   Bases order = orderByDistance(block::getAxes(access->getOperand(0).getType()),
-                                facts.getAxis(), facts.getWidth());
+                                facts.getAxis(), facts.getBestWidth());
   llvm::erase_if(order, [&](Index bit) { return bit & joinBits(given.warps); });
   RegisterLayout withinWarps =
       RegisterLayout::deal(given.bits, order, given.lanes.size(), 0);

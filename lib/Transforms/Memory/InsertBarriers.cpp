@@ -1,9 +1,10 @@
 // Puts a barrier between two accesses that different threads may make to the
-// same bytes, if either writes. In shared memory that goes by offset. In global
-// memory it goes by the argument that the pointers come from, so that a program
-// reads its own writes whatever layouts were chosen.
+// same bytes, if either writes; before a release; and after an acquire. In
+// shared memory that goes by offset. In global memory a barrier is left out
+// only on a proof, so a program's accesses take effect in the order written.
 
 #include "tegula/Analysis/Aliasing.h"
+#include "tegula/Analysis/MemoryOrder.h"
 #include "tegula/Analysis/Scratch.h"
 #include "tegula/Transforms/Passes.h"
 
@@ -25,10 +26,13 @@ struct SharedAccessRange {
   }
 };
 
+/// An access, and the outermost loop that has gone round since, if any.
+using GlobalAccess = std::pair<Operation *, Operation *>;
+
 /// What has been done since the last barrier, on some path.
 struct Unordered {
   SmallVector<SharedAccessRange> shared;
-  SetVector<Operation *> global;
+  SetVector<GlobalAccess> global;
 
   void add(const SharedAccessRange &access) {
     if (!llvm::is_contained(shared, access))
@@ -46,22 +50,24 @@ struct Unordered {
 
 class BarrierInserter {
 public:
-  explicit BarrierInserter(const Settings &settings)
-      : chip(settings.getChip()),
-        isSpread(settings.getNumber(Settings::kSpread)) {}
+  explicit BarrierInserter(Settings &settings)
+      : settings(settings), chip(settings.getChip()),
+        isSpread(settings.getNumber(Settings::kSpread)), separation(settings) {}
 
   void visit(Region &region, Unordered &state);
 
 private:
   void visitLeaf(Operation *op, Unordered &state);
-  void waitBeforeLoop(Operation *loop, Unordered &state);
-  bool conflictInGlobalMemory(Operation *earlier, Operation *later);
-  const Roots &getRoots(Operation *access);
+  void visitLoop(Operation *loop, Unordered &state);
+  bool conflictsWithExchanges(Operation *loop, const Unordered &state);
+  Proof areInOrder(GlobalAccess earlier, Operation *later);
+  bool conflictsInGlobalMemory(Operation *op, const Unordered &state);
 
+  Settings &settings;
   const Chip &chip;
   /// If so, an exchange orders only its own writes and reads.
   bool isSpread;
-  DenseMap<Operation *, Roots> roots;
+  Separation separation;
 };
 } // namespace
 
@@ -90,46 +96,67 @@ static bool isInLoop(Operation *op) {
   return op->getParentOfType<LoopLikeOpInterface>();
 }
 
-const Roots &BarrierInserter::getRoots(Operation *access) {
-  auto [entry, isNew] = roots.try_emplace(access);
-  if (isNew)
-    entry->second = findRoots(access->getOperand(0));
-  return entry->second;
+static bool isGlobalAccess(Operation *op) {
+  return isa<tile::LoadOp, tile::StoreOp, tile::AtomicOp, block::CopyOp>(op);
 }
 
-bool BarrierInserter::conflictInGlobalMemory(Operation *earlier,
-                                             Operation *later) {
+static void insertBarrier(Operation *before, Unordered &state) {
+  // Copies come in one piece, so the barrier goes before their fill.
+  OpBuilder builder(isa<block::CopyOp>(before) ? before->getParentOp()
+                                               : before);
+  tile::BarrierOp::create(builder, before->getLoc());
+  state = {};
+}
+
+/// Whether the same one thread makes both accesses to the element at an index.
+static bool haveSameThreads(Operation *a, Operation *b) {
+  Type type = a->getOperand(0).getType();
+  // Every holder of an element loads it, and the first writes it.
+  bool hasCopies =
+      !isa<RankedTensorType>(type) ||
+      llvm::is_contained(block::getLayout(type).getThreadBases(), 0);
+  return tile::getMaskTile(type) ==
+             tile::getMaskTile(b->getOperand(0).getType()) &&
+         (!hasCopies || (!isa<tile::LoadOp>(a) && !isa<tile::LoadOp>(b)));
+}
+
+/// That the two need no barrier between them.
+Proof BarrierInserter::areInOrder(GlobalAccess access, Operation *later) {
+  auto [earlier, loop] = access;
+  bool isInPlace = haveSameThreads(earlier, later);
+  if (isInPlace && !isa<RankedTensorType>(later->getOperand(0).getType()))
+    return true;
   auto first = dyn_cast<tile::AtomicOp>(earlier);
   auto second = dyn_cast<tile::AtomicOp>(later);
-  // One thread's release or acquire must speak for the whole program.
-  using enum tile::Ordering;
-  if (second && (!first || earlier != later) &&
-      llvm::is_contained({Release, AcquireRelease}, second.getOrdering()) &&
-      (!first || !isa<RankedTensorType>(second.getType())))
+  if ((first && first.acquires()) || (second && second.releases()))
+    return false;
+  if (!writesThroughPointers(earlier) && !writesThroughPointers(later))
     return true;
-  if ((first && second) ||
-      (isa<tile::LoadOp>(earlier) && isa<tile::LoadOp>(later)))
-    return false;
-  // Through the same pointers, each element has the same threads both times.
-  Value pointers = earlier->getOperand(0);
-  bool bothWrite = !isa<tile::LoadOp>(earlier) && !isa<tile::LoadOp>(later);
-  bool isScalar = !isa<RankedTensorType>(pointers.getType());
-  if (bothWrite && isScalar &&
-      !isa<RankedTensorType>(later->getOperand(0).getType()))
-    return false;
-  Attribute name = earlier->getAttr(kPointersAttr);
-  if ((pointers == later->getOperand(0) ||
-       (name && name == later->getAttr(kPointersAttr))) &&
-      (bothWrite ||
-       (!isScalar &&
-        !llvm::is_contained(
-            block::getLayout(pointers.getType()).getThreadBases(), 0))) &&
-      !slidesOverItself(pointers))
-    return false;
-  Roots read = getRoots(earlier);
-  return shareRoot(read, getRoots(later)) &&
-         (isInLoop(earlier) || isInLoop(later) ||
-          !areApart(pointers, later->getOperand(0)));
+  if (first && second && commutes(first) && commutes(second) &&
+      first.getKind() == second.getKind() &&
+      getElementTypeOrSelf(first) == getElementTypeOrSelf(second))
+    return true;
+  return separation.prove(earlier, later, loop, isInPlace);
+}
+
+/// Whether a barrier must come before `op`, for the sake of accesses within it.
+bool BarrierInserter::conflictsInGlobalMemory(Operation *op,
+                                              const Unordered &state) {
+  // Past this many, proofs take longer than a barrier is worth.
+  constexpr size_t kMaxUnordered = 64;
+  Proof proof = true;
+  op->walk([&](Operation *later) {
+    if (!isGlobalAccess(later))
+      return;
+    proof &=
+        state.global.size() <= kMaxUnordered || !writesThroughPointers(later);
+    for (GlobalAccess earlier : state.global)
+      if (proof.isPossible())
+        proof &= areInOrder(earlier, later);
+  });
+  // Once in a program, a barrier costs less than another variant would.
+  return !(isInLoop(op) || isSpread ? settings.relyIfHolds(proof)
+                                    : settings.isGuarded(proof));
 }
 
 void BarrierInserter::visitLeaf(Operation *op, Unordered &state) {
@@ -150,26 +177,16 @@ void BarrierInserter::visitLeaf(Operation *op, Unordered &state) {
     accesses.push_back(getRange(op, scratch.bytes, true));
     accesses.back().isPrivate = !scratch.crossesWarps;
   }
-  bool isGlobal =
-      isa<tile::LoadOp, tile::StoreOp, tile::AtomicOp, block::CopyOp>(op);
-
-  bool conflicts =
-      isGlobal && llvm::any_of(state.global, [&](Operation *earlier) {
-        return (!isa<block::CopyOp>(op) || !isa<tile::LoadOp>(earlier)) &&
-               conflictInGlobalMemory(earlier, op);
-      });
+  bool conflicts = false;
   for (const SharedAccessRange &access : accesses)
     for (const SharedAccessRange &earlier : state.shared)
       conflicts |= access.conflictsWith(earlier);
-  if (conflicts) {
-    // Copies come in one piece, so the barrier goes before their fill.
-    OpBuilder builder(isa<block::CopyOp>(op) ? op->getParentOp() : op);
-    tile::BarrierOp::create(builder, op->getLoc());
-    state = {};
-  }
+  if (conflicts || (isGlobalAccess(op) && conflictsInGlobalMemory(op, state)))
+    insertBarrier(op, state);
 
-  if (isGlobal && !isa<block::CopyOp>(op))
-    state.global.insert(op);
+  // A copy has been waited for before anything that might disturb it.
+  if (isGlobalAccess(op) && !isa<block::CopyOp>(op))
+    state.global.insert({op, nullptr});
   auto wait = dyn_cast<block::WaitOp>(op);
   if (isa<tile::BarrierOp>(op) ||
       (wait && isFilledInPlace(wait.getChannel())) ||
@@ -184,35 +201,50 @@ void BarrierInserter::visitLeaf(Operation *op, Unordered &state) {
 
 /// Where a loop has several exchanges with room of their own, the barrier of
 /// each also protects the next. Only what precedes the loop needs one more.
-void BarrierInserter::waitBeforeLoop(Operation *loop, Unordered &state) {
+bool BarrierInserter::conflictsWithExchanges(Operation *loop,
+                                             const Unordered &state) {
   SmallVector<SharedAccessRange> exchanges;
   for (Operation &op : loop->getRegion(0).front())
     if (op.hasAttr(block::kOwnScratchAttr))
       if (unsigned bytes = getScratch(&op, chip).bytes)
         exchanges.push_back(getRange(&op, bytes, true));
-  if (exchanges.size() < 2 ||
-      llvm::none_of(state.shared, [&](const SharedAccessRange &earlier) {
-        return exchanges[0].conflictsWith(earlier);
-      }))
-    return;
-  OpBuilder builder(loop);
-  tile::BarrierOp::create(builder, loop->getLoc());
-  state = {};
+  return exchanges.size() >= 2 &&
+         llvm::any_of(state.shared, [&](const SharedAccessRange &earlier) {
+           return exchanges[0].conflictsWith(earlier);
+         });
+}
+
+void BarrierInserter::visitLoop(Operation *loop, Unordered &state) {
+  if (conflictsWithExchanges(loop, state) ||
+      conflictsInGlobalMemory(loop, state))
+    insertBarrier(loop, state);
+  // What came before has been shown to be in order with all of the loop.
+  Unordered after = state;
+  state.global.clear();
+  for (bool grew = true; grew;) {
+    Unordered inner = state;
+    for (Region &part : loop->getRegions()) {
+      visit(part, inner);
+      after.merge(inner);
+    }
+    for (auto [access, since] : inner.global.takeVector())
+      // Programs have no order, but the simulator takes a block's atomics to.
+      if (!loop->hasAttr(block::kProgramsAttr) || isa<tile::AtomicOp>(access))
+        inner.global.insert({access, loop});
+    grew = state.merge(inner);
+  }
+  state = after;
 }
 
 void BarrierInserter::visit(Region &region, Unordered &state) {
   for (Operation &op : llvm::make_early_inc_range(region.getOps())) {
     if (isa<scf::ForOp, scf::WhileOp>(op)) {
-      waitBeforeLoop(&op, state);
-      for (bool grew = true; grew;) {
-        Unordered inner = state;
-        grew = false;
-        for (Region &part : op.getRegions()) {
-          visit(part, inner);
-          grew |= state.merge(inner);
-        }
-      }
+      visitLoop(&op, state);
     } else if (isa<scf::IfOp, block::RolesOp, block::FillOp>(op)) {
+      // Inline assembly may steer only some of the threads into a branch.
+      if (isa<scf::IfOp>(op) && !isInLoop(&op) &&
+          conflictsInGlobalMemory(&op, state))
+        insertBarrier(&op, state);
       Unordered before = std::exchange(state, {});
       for (Region &branch : op.getRegions()) {
         Unordered inner = before;

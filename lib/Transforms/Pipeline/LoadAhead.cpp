@@ -6,7 +6,7 @@
 
 #include "Loops.h"
 
-#include "tegula/Analysis/Aliasing.h"
+#include "tegula/Analysis/MemoryOrder.h"
 #include "tegula/Analysis/Ranges.h"
 #include "tegula/Analysis/Remarks.h"
 #include "tegula/Analysis/Scratch.h"
@@ -119,10 +119,11 @@ static void carry(tile::LoadOp load) {
 
 /// With room of its own, each exchange needs one barrier and not two. An eighth
 /// of the memory is left for what else the kernel keeps there.
-static void separateExchanges(Block &body, const Chip &chip) {
+static void separateExchanges(Block &body, const Settings &settings) {
+  const Chip &chip = settings.getChip();
   uint64_t bytes = 0;
   body.walk([&](Operation *op) { bytes += getScratch(op, chip).bytes; });
-  if (bytes > chip.sharedBytesPerBlock / 8 * 7)
+  if (bytes > settings.getSharedLimit() / 8 * 7)
     return;
   for (auto convert : body.getOps<block::ConvertOp>())
     convert->setAttr(block::kOwnScratchAttr,
@@ -179,10 +180,15 @@ static SmallVector<tile::LoadOp> chooseLoads(scf::ForOp loop,
     loads.push_back(load);
     bytes += countBytes(load);
   }
+  // The grid decides whether the loop is unrolled, and must not change a bit.
+  for (Value carried : loop.getYieldedValues())
+    if (auto product = carried.getDefiningOp<arith::MulFOp>();
+        product && !multiplies(loop))
+      product->setAttr(block::kRoundedAttr, UnitAttr::get(loop.getContext()));
   Proof pays = multiplies(loop) ? true : isWorthwhile(loop, bytes, settings);
   llvm::erase_if(loads, [&](tile::LoadOp load) {
     Proof proof =
-        followsCounter(load, loop) ? mayPass(load, loop) & pays : Proof();
+        followsCounter(load, loop) ? mayRunBefore(load, loop) & pays : Proof();
     if (!settings.holds(proof) && replacesChannels(loop, settings))
       remarkOnMiss(load, settings, proof, kUnpipelined, kDependent,
                    kDependentHelp);
@@ -218,7 +224,7 @@ void tegula::loadAhead(func::FuncOp kernel, Settings &settings) {
   kernel.walk([&](scf::ForOp loop) {
     SmallVector<tile::LoadOp> chosen = chooseLoads(loop, settings);
     if (!chosen.empty() && replacesChannels(loop, settings))
-      separateExchanges(*loop.getBody(), settings.getChip());
+      separateExchanges(*loop.getBody(), settings);
     if (!chosen.empty() && !multiplies(loop))
       chosen = chooseLoads(unrollIfLight(loop, chosen), settings);
     loads.append(chosen);

@@ -1,7 +1,5 @@
 #include "Loops.h"
 
-#include "tegula/Analysis/Aliasing.h"
-
 #include "mlir/IR/IRMapping.h"
 
 using namespace mlir;
@@ -33,16 +31,6 @@ scf::YieldOp pipeline::guardAgainstNoTrips(scf::ForOp loop) {
 
 scf::ForOp pipeline::unroll(scf::ForOp loop, int64_t step, unsigned copies) {
   ImplicitLocOpBuilder builder(loop.getLoc(), loop);
-  DenseMap<Value, DistinctAttr> names;
-  loop.walk([&](Operation *op) {
-    if (isa<tile::LoadOp, tile::StoreOp, tile::AtomicOp>(op) &&
-        !slidesOverItself(op->getOperand(0)))
-      op->setAttr(kPointersAttr,
-                  names
-                      .try_emplace(op->getOperand(0),
-                                   DistinctAttr::create(builder.getUnitAttr()))
-                      .first->second);
-  });
   auto makeSteps = [&](OpBuilder &at, unsigned count) -> Value {
     return arith::ConstantOp::create(
         at, loop.getLoc(),

@@ -157,7 +157,7 @@ bool Rotation::plan() {
   for (Operation &op : loop.getBody()->without_terminator()) {
     bool isKnown =
         isa<block::WaitOp, block::ReleaseOp, block::MultiplyOp, block::AwaitOp,
-            block::ReadOp, block::FillOp, tile::LoadOp>(op);
+            block::ReadOp, block::FillOp, block::ExpectOp, tile::LoadOp>(op);
     if (!isKnown && !isMemoryEffectFree(&op))
       return false;
     for (Value result : op.getResults())

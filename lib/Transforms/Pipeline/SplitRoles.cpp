@@ -159,6 +159,7 @@ static void persist(func::FuncOp kernel, Settings &settings) {
   Value first = tile::ProgramIdOp::create(builder, 0);
   Value step = tile::NumProgramsOp::create(builder, 0);
   auto loop = scf::ForOp::create(builder, first, atLaunch(programs), step);
+  loop->setAttr(block::kProgramsAttr, builder.getUnitAttr());
   for (Operation *op : work)
     op->moveBefore(loop.getBody()->getTerminator());
 

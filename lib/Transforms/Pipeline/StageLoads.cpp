@@ -9,7 +9,7 @@
 #include "Loops.h"
 #include "Slots.h"
 
-#include "tegula/Analysis/Aliasing.h"
+#include "tegula/Analysis/MemoryOrder.h"
 #include "tegula/Analysis/Products.h"
 #include "tegula/Analysis/Remarks.h"
 #include "tegula/Analysis/Slice.h"
@@ -88,7 +88,7 @@ static Operation *findFirstUser(tile::LoadOp load) {
   // The copy must have landed before anything that might overwrite its source.
   for (Operation *between = load->getNextNode(); between != first;
        between = between->getNextNode())
-    if (!mayPass(load, between).isCertain())
+    if (!mayEndAfter(load, between).isCertain())
       return between;
   return first;
 }
@@ -133,10 +133,10 @@ static Proof mayRunFirst(tile::LoadOp load) {
   Proof proof = true;
   for (Operation *op = load; !isa<func::FuncOp>(op); op = op->getParentOp()) {
     if (isa<scf::ForOp>(op))
-      proof &= mayPass(load, op);
+      proof &= mayRunBefore(load, op);
     for (Operation *earlier = op->getPrevNode(); earlier;
          earlier = earlier->getPrevNode())
-      proof &= mayPass(load, earlier);
+      proof &= mayRunBefore(load, earlier);
   }
   return proof;
 }
@@ -292,10 +292,10 @@ void Stager::stageInLoops() {
     auto mayRunAhead = [&](tile::LoadOp load) {
       Slice slice(loop);
       addAddresses(slice, load);
-      Proof proof = mayPass(load, loop) & isRepeatable(slice);
+      Proof proof = mayRunBefore(load, loop) & isRepeatable(slice);
       for (Operation *op : slice.getOps())
         if (auto indirect = dyn_cast<tile::LoadOp>(op))
-          proof &= mayPass(indirect, loop);
+          proof &= mayRunBefore(indirect, loop);
       if (!settings.holds(proof))
         remarkOnMiss(load, settings, proof, kUnpipelined, kDependent,
                      kDependentHelp);

@@ -6,6 +6,7 @@
 
 #include "tegula/Analysis/Aliasing.h"
 #include "tegula/Analysis/Extents.h"
+#include "tegula/Analysis/MemoryOrder.h"
 #include "tegula/Analysis/Remarks.h"
 #include "tegula/Analysis/Windows.h"
 #include "tegula/Transforms/Passes.h"
@@ -41,22 +42,26 @@ static bool comesFromProduct(Value value) {
 }
 
 /// Nothing waits for the write, so nothing may depend on its having happened.
-static bool isUnobserved(tile::StoreOp store, func::FuncOp kernel) {
+static Proof isUnobserved(tile::StoreOp store, func::FuncOp kernel) {
   Roots written = findRoots(store.getPointer());
-  return !kernel
-              .walk([&](Operation *op) {
-                bool touches =
-                    op != store &&
-                    isa<tile::LoadOp, tile::StoreOp, block::CopyOp>(op) &&
-                    shareRoot(written, findRoots(op->getOperand(0)));
-                bool orders =
-                    isa<tile::AtomicOp, tile::BarrierOp>(op) ||
-                    (isa<tile::AssemblyOp, tile::CallOp, tile::LoadOp>(op) &&
-                     hasEffect<MemoryEffects::Write>(op));
-                return touches || orders ? WalkResult::interrupt()
-                                         : WalkResult::advance();
-              })
-              .wasInterrupted();
+  Proof proof = true;
+  kernel.walk([&](Operation *op) {
+    if (observesOthers(op) || isa<tile::AtomicOp, tile::BarrierOp>(op))
+      proof = false;
+    else if (op != store && isa<tile::LoadOp, tile::StoreOp>(op))
+      proof &= areDisjoint(written, findRoots(op->getOperand(0)));
+  });
+  return proof;
+}
+
+/// Whether one warp's part may land on another's of an earlier iteration.
+static bool mayOverwriteItself(tile::StoreOp store, Settings &settings) {
+  Separation separation(settings);
+  Proof proof = true;
+  for (Operation *loop = store;
+       (loop = loop->getParentOfType<LoopLikeOpInterface>());)
+    proof &= separation.prove(store, store, loop, /*inPlace=*/true);
+  return !settings.relyIfHolds(proof);
 }
 
 void tegula::stageStores(func::FuncOp kernel, Settings &settings) {
@@ -73,11 +78,13 @@ void tegula::stageStores(func::FuncOp kernel, Settings &settings) {
     if (!store || block::getAccess(op).getAxis() != 1 ||
         !comesFromProduct(store.getValue()))
       return;
-    if (!isUnobserved(store, kernel))
+    Proof isAlone = isUnobserved(store, kernel);
+    if (!isAlone.isPossible())
       return remarkOn(
           op, kMissed + ": the kernel may depend on its being done",
           "touch this argument nowhere else, and use no atomic or barrier");
     Window window = findWindow(store, patterns, settings);
+    window.given &= isAlone;
     if (settings.rely(window.given))
       stores.push_back({store, window});
     else
@@ -104,7 +111,8 @@ void tegula::stageStores(func::FuncOp kernel, Settings &settings) {
     auto staged = block::StoreWindowOp::create(
         builder, store.getLoc(), window.array,
         window.buildOrigin(builder, store.getLoc()), store.getValue(),
-        std::min<int64_t>(llvm::bit_floor(uint64_t(room)), bytes));
+        std::min<int64_t>(llvm::bit_floor(uint64_t(room)), bytes),
+        mayOverwriteItself(store, settings));
     setExtents(staged, window.extents);
     store.erase();
   }

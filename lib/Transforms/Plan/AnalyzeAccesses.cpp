@@ -46,7 +46,7 @@ constexpr StringRef kMaskHelp =
     "multiples of 16";
 
 static unsigned findWidth(Operation *access, unsigned axis, Patterns &patterns,
-                          Settings &settings) {
+                          Settings &settings, bool remarks) {
   Value pointers = access->getOperand(0);
   Axes axes = block::getAxes(pointers.getType());
   unsigned bytes =
@@ -64,7 +64,7 @@ static unsigned findWidth(Operation *access, unsigned axis, Patterns &patterns,
       proof &= patterns.isConstant(mask, run);
     if (settings.rely(proof))
       return width;
-    if (!hasMissed && (proof.isPossible() || width == 2))
+    if (remarks && !hasMissed && (proof.isPossible() || width == 2))
       remarkOnMiss(access, settings, proof,
                    "this access moves fewer than " + Twine(width * bytes) +
                        " bytes at a time",
@@ -137,20 +137,23 @@ void tegula::analyzeAccesses(func::FuncOp kernel, Settings &settings) {
   if (substituteOnes(kernel, settings))
     simplify(kernel, settings);
 
-  Patterns patterns(settings);
+  Settings anyGrid = settings.forAnyGrid();
+  Patterns patterns(settings), forLayouts(anyGrid);
   forEachAccess(kernel, [&](Operation *access) {
     Value pointers = access->getOperand(0);
-    unsigned axis = findAxis(pointers, patterns, settings);
-    unsigned width = settings.allows(Optimization::Vectorize)
-                         ? findWidth(access, axis, patterns, settings)
-                         : 1;
+    unsigned axis = findAxis(pointers, forLayouts, anyGrid), width = 1,
+             best = 1;
+    if (settings.allows(Optimization::Vectorize)) {
+      width = findWidth(access, axis, patterns, settings, true);
+      best = findWidth(access, axis, forLayouts, anyGrid, false);
+    }
     SmallVector<int64_t> strides;
     for (size_t other = 0; other < tile::getShape(pointers.getType()).size();
          ++other)
       strides.push_back(findStride(pointers, other, patterns));
-    access->setAttr(
-        block::kAccessAttr,
-        block::AccessAttr::get(kernel.getContext(), axis, width, strides));
+    access->setAttr(block::kAccessAttr,
+                    block::AccessAttr::get(kernel.getContext(), axis, width,
+                                           strides, best > width ? best : 0));
     findNearBase(access, settings);
   });
 }

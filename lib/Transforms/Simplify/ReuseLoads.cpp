@@ -3,6 +3,7 @@
 // bodies, and a tile that is loaded again stays in registers.
 
 #include "tegula/Analysis/Aliasing.h"
+#include "tegula/Analysis/MemoryOrder.h"
 #include "tegula/Analysis/Ranges.h"
 #include "tegula/Transforms/Passes.h"
 
@@ -75,7 +76,7 @@ void tegula::reuseLoads(func::FuncOp kernel, Settings &settings) {
     Proof isSame = first && bytes <= spareBytes;
     for (Operation *op = first; op != load && isSame.isPossible();
          op = op->getNextNode())
-      isSame &= mayPass(load, op);
+      isSame &= mayRunBefore(load, op);
     if (!settings.rely(isSame)) {
       first = load;
       return;

@@ -94,6 +94,36 @@ static LogicalResult foldMaskOfSelect(arith::CmpIOp compare,
   return success();
 }
 
+/// Whether a subnormal operand gives what zero would.
+static bool ignoresSubnormal(OpOperand &use) {
+  Operation *op = use.getOwner();
+  if (isa<arith::TruncFOp>(op))
+    return !getElementTypeOrSelf(op->getResult(0)).isBF16();
+  APFloat other(0.0);
+  return isa<arith::AddFOp, arith::SubFOp>(op) &&
+         matchPattern(op->getOperand(1 - use.getOperandNumber()),
+                      m_ConstantFloat(&other)) &&
+         ilogb(other) > -100;
+}
+
+/// A fast `exp2` flushes subnormal results, which saves three instructions.
+static LogicalResult flushUnseenSubnormals(math::ExpOp exp,
+                                           PatternRewriter &rewriter) {
+  Type type = exp.getType();
+  if (!getElementTypeOrSelf(type).isF32() ||
+      !bitEnumContainsAll(exp.getFastmath(), arith::FastMathFlags::afn) ||
+      !llvm::all_of(exp->getUses(), ignoresSubnormal))
+    return failure();
+  TypedAttr factor = rewriter.getF32FloatAttr(llvm::numbers::log2ef);
+  if (auto tile = dyn_cast<ShapedType>(type))
+    factor = SplatElementsAttr::get(tile, factor);
+  Value power = arith::MulFOp::create(
+      rewriter, exp.getLoc(), exp.getOperand(),
+      arith::ConstantOp::create(rewriter, exp.getLoc(), factor));
+  rewriter.replaceOpWithNewOp<math::Exp2Op>(exp, power, exp.getFastmath());
+  return success();
+}
+
 static LogicalResult accumulateInDot(tile::DotOp dot,
                                      PatternRewriter &rewriter) {
   if (!dot->hasOneUse() || (!matchPattern(dot.getAddend(), m_Zero()) &&
@@ -134,6 +164,22 @@ static void widenUnservedFactors(tile::DotOp dot, const Settings &settings) {
       factor->set(arith::ExtFOp::create(
           builder, dot.getLoc(),
           tile::withElement(narrow.getType(), builder.getF16Type()), narrow));
+}
+
+/// MLIR would fold an infinity where the kernel saturates. It cannot see
+/// through a hint, and this one promises nothing.
+static void hideFromFolder(arith::TruncFOp cast) {
+  auto type = llvm::cast<FloatType>(getElementTypeOrSelf(cast));
+  if (type.getWidth() != 8 ||
+      !APFloat::semanticsHasInf(type.getFloatSemantics()) ||
+      cast.getIn().getDefiningOp<tile::HintOp>())
+    return;
+  OpBuilder builder(cast);
+  SmallVector<int64_t> ones(
+      std::max<size_t>(tile::getShape(cast.getType()).size(), 1), 1);
+  cast.setOperand(tile::HintOp::create(builder, cast.getLoc(),
+                                       tile::HintKind::Constant, cast.getIn(),
+                                       ones, nullptr));
 }
 
 /// Regroups a chain of `+` or of `&` in a loop, so that its invariant terms
@@ -228,12 +274,14 @@ void tegula::removeDeadCode(func::FuncOp kernel) {
 
 void tegula::simplify(func::FuncOp kernel, Settings &settings) {
   kernel.walk([&](tile::DotOp dot) { widenUnservedFactors(dot, settings); });
+  kernel.walk(hideFromFolder);
   MLIRContext *context = kernel.getContext();
   RewritePatternSet patterns(context);
   patterns.add<ComputeUniformOnce>(context);
   patterns.add(foldUnitIota)
       .add(foldSplitOfJoin)
       .add(foldMaskOfSelect)
+      .add(flushUnseenSubnormals)
       .add(accumulateInDot);
   scf::ForOp::getCanonicalizationPatterns(patterns, context);
   scf::IfOp::getCanonicalizationPatterns(patterns, context);

@@ -1,12 +1,12 @@
-// Computes in 64 bits the offsets that could overflow 32, and the comparisons
-// that are made on them. Guards keep this from launches that do not need it:
-// either the offset's range fits, which costs the launcher least, or else the
-// array is too small for an offset that does not. Offsets whose constants could
-// wrap as they are folded get this treatment before anything is simplified.
+// In a launch that has a large array, computes indices in 64 bits. In any other
+// launch every `i32` wraps. A variant is guarded by which kind it serves,
+// unless its indices are seen to fit, which costs the launcher less.
+//
+// This comes before anything is folded, since constants would wrap.
 
 #include "tegula/Analysis/Aliasing.h"
-#include "tegula/Analysis/Junction.h"
-#include "tegula/Analysis/Ranges.h"
+#include "tegula/Analysis/Indexing.h"
+#include "tegula/Analysis/Remarks.h"
 #include "tegula/Transforms/Passes.h"
 
 #include "mlir/IR/Dominance.h"
@@ -15,323 +15,174 @@
 using namespace mlir;
 using namespace tegula;
 
-static bool isNarrow(Value value) {
-  return getElementTypeOrSelf(value).isInteger(32);
+/// This leaves room for a chunk that starts within an array and ends past it.
+constexpr int64_t kLargeElements = (int64_t(1) << 31) - (1 << 28);
+
+static int64_t getPointeeBytes(Value pointer) {
+  return tile::getElementBytes(tile::getPointeeTile(pointer.getType()));
 }
 
-static Proof areSmall(const std::set<unsigned> &roots, int64_t elementBytes) {
-  using enum Expression::Op;
+/// That no array is large. One that is not an argument is large if an offset
+/// into it is known to be.
+static Proof areArraysSmall(func::FuncOp kernel, Ranges &ranges) {
+  // By argument, the smallest elements that it is taken to have.
+  std::map<unsigned, int64_t> bytes;
+  for (BlockArgument argument : kernel.getArguments())
+    if (isa<tile::PointerType>(argument.getType()) && !argument.use_empty())
+      bytes[argument.getArgNumber()] = getPointeeBytes(argument);
+  bool hasCasts = false;
+  kernel.walk([&](tile::CastPointerOp) { hasCasts = true; });
   Proof proof = true;
-  for (unsigned root : roots)
+  kernel.walk([&](tile::OffsetOp op) {
+    if (!hasCasts || !isNarrow(op.getOffset()))
+      return;
+    if (Roots roots = findRoots(op.getBase())) {
+      for (unsigned root : *roots)
+        bytes[root] = std::min(bytes[root], getPointeeBytes(op));
+    } else if (Interval reach = ranges.getIdeal(op.getOffset());
+               reach.given.isPossible()) {
+      proof &= isAtMost(reach.high, INT32_MAX);
+    }
+  });
+  using enum Expression::Op;
+  for (auto [root, size] : bytes)
     proof &= isAtMost(Expression::leaf(StorageEnd, root) -
                           Expression::leaf(StorageBegin, root),
-                      INT32_MAX * elementBytes);
+                      kLargeElements * size);
+  return proof;
+}
+
+/// That no op could tell an exact index from a wrapped one.
+static Proof doIndicesFit(const Indexing &indexing, Ranges &ranges) {
+  Proof proof = true;
+  for (Value index : indexing.findDependents(
+           llvm::filter_to_vector(indexing.getIndices(), mayOverflow))) {
+    bool isRead = llvm::any_of(index.getUses(), [&](OpOperand &use) {
+      Operation *op = use.getOwner();
+      return indexing.isExact(use) &&
+             (readsHighBits(op) || indexing.getJunction(use) ||
+              isa<tile::OffsetOp, tile::CallOp, tile::AssemblyOp>(op));
+    });
+    if (isRead && proof.isPossible())
+      proof &= ranges.get(index).given;
+  }
   return proof;
 }
 
 namespace {
 class Widener {
 public:
-  explicit Widener(Settings &settings) : settings(settings) {}
+  Widener(const Indexing &indexing, ArrayRef<Value> seeds)
+      : indexing(indexing), wide(indexing.findDependents(seeds)) {}
 
-  /// Checks the offsets, and the bounds in masks, that `isWanted`.
-  void checkAll(func::FuncOp kernel, function_ref<bool(Value)> isWanted);
-  /// A bound on the constants of `value`, were it multiplied out.
-  uint64_t weigh(Value value);
-  /// Says whether anything was widened.
-  bool rewrite();
+  LogicalResult run(func::FuncOp kernel);
 
 private:
-  void check(Value index, Value pointer);
-  bool carriesOverflow(Operation *op);
-  SetVector<Value> collectTerms(Value offset);
-  Proof fits(Value offset, ArrayRef<Value> terms);
-  bool isHashState(const Junction &junction);
-  void spread(bool entersProducts);
-  Value truncate(Value value);
-  Value widen(Value value);
-  void widen(const Junction &junction, Type type);
+  bool takesWide(OpOperand &use) const;
 
-  Settings &settings;
-  Ranges ranges;
-  SetVector<Value> suspects, quotients;
-  SetVector<Operation *> readers;
-  DenseSet<std::pair<Value, Value>> checkedCounters;
-  DenseMap<Value, Value> wide;
-  DenseMap<Value, uint64_t> weights;
+  const Indexing &indexing;
+  SetVector<Value> wide;
 };
 } // namespace
 
-static bool isQuotient(Operation *op) {
-  return isa_and_nonnull<arith::DivSIOp, arith::RemSIOp>(op);
+bool Widener::takesWide(OpOperand &use) const {
+  Operation *op = use.getOwner();
+  if (const Junction *junction = indexing.getJunction(use))
+    return wide.contains(junction->values[0]);
+  if (isa<tile::LaunchOp>(op))
+    return use.getOperandNumber() >= 3;
+  if (isa<tile::GatherOp>(op) && use.getOperandNumber() == 1)
+    return false;
+  if (op->getNumResults() && isNarrow(op->getResult(0)))
+    return wide.contains(op->getResult(0));
+  return (readsHighBits(op) || isa<tile::OffsetOp>(op)) &&
+         llvm::any_of(op->getOpOperands(), [&](OpOperand &each) {
+           return indexing.isExact(each) && wide.contains(each.get());
+         });
 }
 
-/// Whether wider operands would give `op` a truer result.
-bool Widener::carriesOverflow(Operation *op) {
-  // The remainder of wrapped data is a hash, whose value must stay.
-  if (isQuotient(op))
-    return ranges.getIdeal(op->getOperand(0)).given.isPossible();
-  return isa_and_nonnull<arith::AddIOp, arith::SubIOp, arith::MulIOp,
-                         arith::MinSIOp, arith::MaxSIOp, math::AbsIOp,
-                         arith::SelectOp, tile::SplatOp, tile::BroadcastOp,
-                         tile::ReshapeOp, tile::TransposeOp, tile::HintOp,
-                         tile::JoinOp, tile::SplitOp, tile::GatherOp>(op);
+template <typename Cast>
+static Value resize(Value value, unsigned bits, Operation *user) {
+  OpBuilder builder(user);
+  return Cast::create(
+      builder, user->getLoc(),
+      tile::withElement(value.getType(), builder.getIntegerType(bits)), value);
 }
 
-/// All but a gather's indices, which never leave the tile.
-static MutableArrayRef<OpOperand> getCarried(Operation *op) {
-  return op->getOpOperands().drop_back(isa<tile::GatherOp>(op));
-}
-
-static bool isNarrowCounter(Value value) {
-  return isNarrow(value) && getCountedLoop(value);
-}
-
-/// The integers from which `offset` is computed, itself included.
-SetVector<Value> Widener::collectTerms(Value offset) {
-  SetVector<Value> terms;
-  terms.insert(offset);
-  for (size_t next = 0; next < terms.size(); ++next) {
-    Operation *op = terms[next].getDefiningOp();
-    if (std::optional<Junction> junction = findJunction(terms[next])) {
-      if (!isNarrowCounter(terms[next]))
-        for (OpOperand *source : junction->sources)
-          terms.insert(source->get());
-    } else if (isa_and_nonnull<arith::ExtSIOp>(op) || carriesOverflow(op)) {
-      for (OpOperand &operand : getCarried(op))
-        if (tile::getElementBits(operand.get().getType()) >= 32)
-          terms.insert(operand.get());
-    }
-  }
-  return terms;
-}
-
-static bool mayWrap(Value value) {
-  return isNarrow(value) &&
-         isa_and_nonnull<arith::AddIOp, arith::SubIOp, arith::MulIOp>(
-             value.getDefiningOp());
-}
-
-Proof Widener::fits(Value offset, ArrayRef<Value> terms) {
-  Proof proof = isNarrow(offset) ? ranges.get(offset).given : true;
-  for (Value term : terms) {
-    auto extend = term.getDefiningOp<arith::ExtSIOp>();
-    if (extend && llvm::any_of(collectTerms(extend.getIn()), mayWrap))
-      proof &= ranges.get(extend.getIn()).given;
-    // The range of a value that is known at launch is that of its wrapped self.
-    if (!mayWrap(term) || !ranges.getLaunchValue(term))
-      continue;
-    Operation *op = term.getDefiningOp();
-    Interval lhs = ranges.get(op->getOperand(0));
-    Interval rhs = ranges.get(op->getOperand(1));
-    if (isa<arith::SubIOp>(op))
-      rhs = rhs * Interval{-1, -1, true};
-    proof &= (isa<arith::MulIOp>(op) ? lhs * rhs : lhs + rhs).fitting(32).given;
-  }
-  return proof;
-}
-
-void Widener::check(Value index, Value pointer) {
-  SetVector<Value> terms = collectTerms(index);
-  // A counter keeps its 32 bits, whatever is made of it, if its bounds fit.
-  for (Value term : llvm::make_filter_range(terms, isNarrowCounter))
-    if (checkedCounters.insert({term, pointer}).second)
-      for (Value bound : getCountedLoop(term).getOperands().take_front(3))
-        check(bound, pointer);
-  if (llvm::none_of(terms, mayWrap))
-    return;
-  Proof proof = fits(index, terms.getArrayRef());
-  if (!settings.holds(proof)) {
-    if (Roots roots = findRoots(pointer))
-      proof = areSmall(*roots, tile::getElementBytes(
-                                   tile::getPointeeTile(pointer.getType())));
-    else if (!ranges.getIdeal(index).given.isPossible())
-      return; // Neither the offset nor the array has a known size.
-  }
-  if (!settings.rely(proof))
-    suspects.insert_range(llvm::make_filter_range(terms, mayWrap));
-}
-
-static bool isSignedComparison(Operation *op) {
-  auto compare = dyn_cast<arith::CmpIOp>(op);
-  return compare && compare.getPredicate() < arith::CmpIPredicate::ult;
-}
-
-/// Both sides of the comparisons that a mask is made of.
-static SetVector<Value> collectSides(Value mask) {
-  SetVector<Value> masks, sides;
-  masks.insert(mask);
-  for (size_t next = 0; next < masks.size(); ++next)
-    if (Operation *op = masks[next].getDefiningOp())
-      for (Value operand : op->getOperands()) {
-        if (getElementTypeOrSelf(operand).isInteger(1))
-          masks.insert(operand);
-        else if (isSignedComparison(op))
-          sides.insert(operand);
+LogicalResult Widener::run(func::FuncOp kernel) {
+  SmallVector<std::pair<OpOperand *, bool>> uses;
+  WalkResult walk = kernel.walk([&](Operation *op) -> WalkResult {
+    for (OpOperand &use : op->getOpOperands()) {
+      if (isa<tile::CallOp, tile::AssemblyOp>(op) && indexing.isExact(use) &&
+          wide.contains(use.get())) {
+        InFlightDiagnostic error = op->emitError(
+            "this launch has a large array, and an index that may overflow "
+            "int32 passes through a call that takes no more");
+        error.attachNote() << kHelp
+                           << "compute the index in tl.int64, or in tl.uint32 "
+                              "if it is meant to wrap";
+        return error;
       }
-  return sides;
-}
-
-void Widener::checkAll(func::FuncOp kernel,
-                       function_ref<bool(Value)> isWanted) {
-  kernel.walk([&](Operation *op) {
-    if (auto offset = dyn_cast<tile::OffsetOp>(op);
-        offset && isWanted(offset.getOffset()))
-      check(offset.getOffset(), offset.getBase());
-    if (!isa<tile::LoadOp, tile::StoreOp, tile::AtomicOp>(op) ||
-        !block::getMask(op))
-      return;
-    // The end of the last chunk may overflow although no offset does.
-    for (Value side : collectSides(block::getMask(op)))
-      if (isWanted(side) && ranges.getIdeal(side).given.isPossible())
-        check(side, op->getOperand(0));
+      if (isNarrow(use.get()))
+        uses.push_back({&use, takesWide(use)});
+    }
+    return WalkResult::advance();
   });
-}
+  if (walk.wasInterrupted())
+    return failure();
 
-uint64_t Widener::weigh(Value value) {
-  if (std::optional<int64_t> constant = getConstantInteger(value))
-    return tile::getElementBits(value.getType()) <= 32 ? std::abs(*constant)
-                                                       : 1;
-  if (uint64_t known = weights.lookup(value))
-    return known;
-  Operation *op = value.getDefiningOp();
-  uint64_t weight = 1;
-  if (std::optional<Junction> junction = findJunction(value))
-    for (OpOperand *source : junction->sources) {
-      weights[value] = weight; // A loop leads back here.
-      weight = std::max(weight, weigh(source->get()));
+  for (Value value : wide)
+    value.setType(
+        tile::withElement(value.getType(), Builder(kernel).getI64Type()));
+  kernel.setFunctionType(
+      Builder(kernel).getFunctionType(kernel.front().getArgumentTypes(), {}));
+  for (auto [use, isWide] : uses) {
+    Operation *user = use->getOwner();
+    if (!isNarrow(use->get()) && (!isWide || !indexing.isExact(*use)))
+      use->set(resize<arith::TruncIOp>(use->get(), 32, user));
+    if (isNarrow(use->get()) && isWide)
+      use->set(resize<arith::ExtSIOp>(use->get(), 64, user));
+    if (isa<arith::ExtSIOp>(user) && isWide) {
+      user->replaceAllUsesWith(user->getOperands());
+      user->erase();
     }
-  else if (isa_and_nonnull<arith::ExtSIOp>(op) || carriesOverflow(op))
-    for (OpOperand &operand : getCarried(op)) {
-      uint64_t part = weigh(operand.get());
-      weight = !mayWrap(value)          ? std::max(weight, part)
-               : isa<arith::MulIOp>(op) ? llvm::SaturatingMultiply(weight, part)
-                                        : llvm::SaturatingAdd(weight, part);
-    }
-  else if (isa_and_nonnull<arith::ShLIOp>(op))
-    weight = llvm::SaturatingMultiply(
-        weigh(op->getOperand(0)),
-        uint64_t(1) << std::min<uint64_t>(weigh(op->getOperand(1)), 31));
-  else if (op && op->hasTrait<OpTrait::Elementwise>() && isPure(op) &&
-           tile::getElementBits(value.getType()) > 1)
-    // Bit operations and casts carry no overflow, but may fold to a factor.
-    for (Value operand : op->getOperands())
-      weight = llvm::SaturatingAdd(weight, weigh(operand));
-  return weights[value] = std::max<uint64_t>(weight, 1);
-}
-
-Value Widener::truncate(Value value) {
-  OpBuilder builder(value.getContext());
-  builder.setInsertionPointAfterValue(value);
-  Type type = tile::withElement(value.getType(), builder.getI32Type());
-  Value narrow = arith::TruncIOp::create(builder, value.getLoc(), type, value);
-  wide[narrow] = value;
-  return narrow;
-}
-
-/// In place: what still reads the variable in 32 bits gets a truncation.
-void Widener::widen(const Junction &junction, Type type) {
-  for (Value value : junction.values) {
-    value.setType(type);
-    Value narrow = truncate(value);
-    value.replaceAllUsesExcept(narrow, narrow.getDefiningOp());
   }
-  for (OpOperand *source : junction.sources)
-    source->set(widen(source->get()));
-}
-
-Value Widener::widen(Value value) {
-  if (!isNarrow(value))
-    return value;
-  if (Value known = wide.lookup(value))
-    return known;
-  OpBuilder builder(value.getContext());
-  builder.setInsertionPointAfterValue(value);
-  Type type = tile::withElement(value.getType(), builder.getI64Type());
-  Operation *op = value.getDefiningOp();
-  if (std::optional<Junction> junction = findJunction(value);
-      junction && suspects.contains(value)) {
-    widen(*junction, type);
-    return value;
-  }
-  if (!carriesOverflow(op))
-    return wide[value] =
-               arith::ExtSIOp::create(builder, value.getLoc(), type, value);
-  Operation *copy = builder.clone(*op);
-  for (OpOperand &operand : getCarried(copy))
-    operand.set(widen(operand.get()));
-  for (auto [narrow, result] :
-       llvm::zip(op->getResults(), copy->getResults())) {
-    result.setType(type);
-    wide[narrow] = result;
-  }
-  return wide[value];
-}
-
-/// Whether a loop keeps multiplying the variable, and for no offset's sake.
-bool Widener::isHashState(const Junction &junction) {
-  Value variable = junction.values.back();
-  return llvm::any_of(collectTerms(variable), [&](Value term) {
-    return term.getDefiningOp<arith::MulIOp>() && !suspects.contains(term) &&
-           collectTerms(term).contains(variable);
-  });
-}
-
-/// Makes suspects of what is computed from them, and finds the ops that must
-/// see all their bits. A product may be a hash, whose value must stay, so the
-/// quotients and floats that are made of one are not among them.
-void Widener::spread(bool entersProducts) {
-  for (size_t next = 0; next < suspects.size(); ++next)
-    for (OpOperand &use : suspects[next].getUses()) {
-      Operation *op = use.getOwner();
-      std::optional<Junction> junction = findJunction(use);
-      if (junction && !entersProducts && !isHashState(*junction))
-        suspects.insert_range(junction->values);
-      else if (carriesOverflow(op) && &use < getCarried(op).end() &&
-               (entersProducts || !isa<arith::MulIOp>(op)))
-        suspects.insert_range(op->getResults());
-      if (isa<tile::OffsetOp, arith::ExtSIOp>(op) || isSignedComparison(op) ||
-          (!entersProducts && isa<arith::SIToFPOp>(op)))
-        readers.insert(op);
-      else if (!entersProducts && isQuotient(op) && carriesOverflow(op))
-        quotients.insert(op->getResult(0));
-    }
-}
-
-bool Widener::rewrite() {
-  spread(/*entersProducts=*/false);
-  spread(/*entersProducts=*/true);
-  // Ranges must not outlive the ops that they describe, so none is erased here.
-  for (Value counter : llvm::make_filter_range(suspects, isNarrowCounter))
-    widen(counter); // The loop compares it with its end.
-  for (Operation *op : readers) {
-    if (isa<arith::ExtSIOp>(op))
-      op->getResult(0).replaceAllUsesWith(widen(op->getOperand(0)));
-    else
-      for (OpOperand &operand : op->getOpOperands())
-        operand.set(widen(operand.get()));
-  }
-  for (Value quotient : quotients)
-    widen(quotient);
-  for (Value quotient : quotients)
-    quotient.replaceAllUsesWith(truncate(wide[quotient]));
-  return !suspects.empty();
+  return success();
 }
 
 void tegula::widenOffsets(func::FuncOp kernel, Settings &settings) {
-  Widener widener(settings);
-  widener.checkAll(kernel, [](Value) { return true; });
-  if (widener.rewrite())
-    simplify(kernel, settings);
-}
-
-void tegula::widenConstants(func::FuncOp kernel, Settings &settings) {
-  // A mask must be seen to compare the same values.
+  // An index must be seen to be the same wherever it is spelt out.
   IRRewriter rewriter(kernel.getContext());
   DominanceInfo dominance;
   eliminateCommonSubExpressions(rewriter, dominance, kernel);
-  Widener widener(settings);
-  widener.checkAll(
-      kernel, [&](Value index) { return widener.weigh(index) > INT32_MAX; });
-  widener.rewrite();
+  Indexing indexing(kernel);
+  Ranges ranges(/*isExact=*/true);
+  bool isChild = settings.getNumber(Settings::kChild);
+  bool isLarge = settings.getNumber(Settings::kLargeArrays);
+  if (!isChild) {
+    Proof fit = doIndicesFit(indexing, ranges);
+    kernel.walk([&](tile::LaunchOp) { fit = false; });
+    settings.setNumber(Settings::kLargeArrays, 0);
+    if (settings.relyIfHolds(fit))
+      return;
+    Expression areSmall = areArraysSmall(kernel, ranges).getConjunction();
+    if (settings.getSample())
+      isLarge = !areSmall.evaluate(*settings.getSample());
+    settings.setNumber(Settings::kLargeArrays, isLarge);
+    settings.require(isLarge ? isEqual(areSmall, 0)
+                             : areArraysSmall(kernel, ranges));
+  }
+  if (!isLarge)
+    return;
+
+  SmallVector<Value> seeds =
+      llvm::filter_to_vector(indexing.getIndices(), [&](Value index) {
+        return mayOverflow(index) &&
+               !settings.relyIfHolds(ranges.get(index).given);
+      });
+  // A parent hands over all the bits that it has.
+  if (isChild)
+    llvm::append_range(
+        seeds, llvm::make_filter_range(kernel.getArguments(), isNarrow));
+  settings.hasFailed = failed(Widener(indexing, seeds).run(kernel));
 }

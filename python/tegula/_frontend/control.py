@@ -13,7 +13,7 @@ from tegula._frontend.constants import is_same
 from tegula._frontend.merging import ANYTHING, Join, Mismatch, Unusable, at_run_time, emit_yield
 from tegula.errors import CompilationError
 from tegula.language import _loops
-from tegula.language._arithmetic import maximum, where
+from tegula.language._arithmetic import where
 from tegula.language._builder import braces, builder
 from tegula.language._casts import common_type, to, zeros_of
 from tegula.language._shapes import item
@@ -32,7 +32,7 @@ from tegula.language._tensor import (
     tensor,
     tensors_in,
 )
-from tegula.language._types import get_int_dtype, int1, int32, int64
+from tegula.language._types import int1, int32, int64, uint64
 
 Variables = dict[str, Any]
 Body = Callable[[Variables], Variables]
@@ -302,17 +302,21 @@ def _count_upwards(bounds: _loops.range) -> _Counter:
     if given[2]._is_positive:
         return _Counter(start, end, step, lambda count: to(count, element))
 
-    # Count the trips. The distance is unsigned, since it may not fit the bounds' own type.
-    unsigned = get_int_dtype(wide.int_bitwidth, False)
+    # Count the trips, in 64 bits: there may be more than the bounds' own type holds.
+    first, last, pace = (to(bound, int64) for bound in (start, end, step))
     if step._literal is None:
         descends = step < 0
-        low, high = where(descends, end, start), where(descends, start, end)
-        stride = maximum(to(where(descends, -step, step), unsigned), 1)
-        has_trips = (low < high) & (step != 0)
+        low, high = where(descends, last, first), where(descends, first, last)
+        stride, has_trips = where(descends, -pace, pace), (low < high) & (step != 0)
     else:
-        low, high, stride, has_trips = end, start, to(-step, unsigned), end < start
-    trips = where(has_trips, to(to(high - low - 1, unsigned) // stride, wide) + 1, 0)
-    return _Counter(to(0, wide), trips, to(1, wide), lambda n: to(start + n * step, element))
+        low, high, stride, has_trips = last, first, to(-step._literal, int64), end < start
+    distance = high - low - 1
+    if wide is int64:
+        distance, stride = to(distance, uint64), to(stride, uint64)
+    trips = where(has_trips, to(distance // stride, int64) + 1, 0)
+    return _Counter(
+        to(0, int64), trips, to(1, int64), lambda n: to(start + to(n, wide) * step, element)
+    )
 
 
 def _loop_attributes(bounds: _loops.range) -> str:
@@ -360,11 +364,16 @@ def _emit_counted_while(trip: _Trip, counter: _Counter, count: tensor) -> Variab
     name = "<count>"
     with builder().region(trip.lines):
         following = count + counter.step
+        # A counter that wraps has passed the end.
+        final = tuple(
+            value & (following > count) if each == IN_LOOP else value
+            for each, value in zip(trip.names, trip.final, strict=True)
+        )
     trip = trip._replace(
         names=(*trip.names, name),
         initial=(*trip.initial, counter.start),
         arguments=(*trip.arguments, count),
-        final=(*trip.final, following),
+        final=(*final, following),
     )
     after = _emit_while(trip, declare(tensors_in(trip.arguments)), lambda v: v[name] < counter.end)
     del after[name]

@@ -189,7 +189,10 @@ def _make_bundle(
         builds.insert(-1, _compiler.build(request, None, large_arrays=True))
         kernels = [CompiledKernel(request, build) for build in builds]
         kind = get_stages(request.target)[-1]
-        binaries = {kernel.asm["plan"]: kernel.asm[kind] for kernel in kernels}
+        plans = [kernel.asm["plan"] for kernel in kernels]
+        # The last variant takes whatever the one for large arrays leaves.
+        plans[-1] = re.sub(r"(?m)^guard .*\n", "", plans[-1])
+        binaries = {plan: kernel.asm[kind] for plan, kernel in zip(plans, kernels, strict=True)}
         for number, (plan, binary) in enumerate(binaries.items(), start=1):
             suffix = f".{number}" if number < len(binaries) else ""
             file = f"{name}.{request.target}{suffix}.{kind}"

@@ -9,7 +9,7 @@ from typing import Any
 
 from tegula.errors import CompilationError
 from tegula.language._builder import builder, builtin
-from tegula.language._casts import common_type, number_as, reinterpret, to, unify, zeros_of
+from tegula.language._casts import bits_of, common_type, number_as, reinterpret, to, unify, zeros_of
 from tegula.language._literals import is_positive_zero
 from tegula.language._padding import has_padding, without_padding
 from tegula.language._shapes import stretch_all
@@ -159,6 +159,8 @@ def _compare(name: str, x: Any, y: Any) -> Any:
     if is_pointer(x) != is_pointer(y) and not is_null_test:
         refuse_pointers("compare a number with", x, y)
     x, y = unify(_comparable(x), _comparable(y))
+    if name in ("eq", "ne") and x.dtype.is_uint32():  # Or the IR would not show that they wrap.
+        x, y = bits_of(x), bits_of(y)
     op = "cmpf" if x.dtype.is_floating() else "cmpi"
     text = f"arith.{op} {_PREDICATES[name][_column(x)]}, {x.handle}, {y.handle} : {x.type._ir}"
     return emit(text, x.type.with_element_ty(int1))

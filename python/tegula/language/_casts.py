@@ -38,7 +38,8 @@ def cast(
     """Convert each element, or with `bitcast` read its bits as another type.
 
     Floats narrow to the nearest even value, or towards zero with `"rtz"`, and saturate if the
-    result has 8 bits. They become integers by truncation. `int1` is `input != 0`.
+    result has 8 bits. They become integers by truncation, clamped to the integer's range, or for
+    one of 8 bits to that of 16; NaN gives 0. `int1` is `input != 0`.
     """
     x, target = as_tensor(input), as_dtype(dtype)
     if bitcast:
@@ -68,7 +69,8 @@ def reinterpret(x: tensor, target: dtype) -> tensor:
             help="choose a type of the same width, or convert without bitcast",
         )
     type = x.type.with_element_ty(target)
-    if x.dtype._ir == target._ir:
+    # The compiler must see where a uint32, which wraps even beside a large array, starts and ends.
+    if x.dtype is target or (x.dtype._ir == target._ir != "i32"):
         return tensor(x.handle, type)
     return convert("arith.bitcast", x, type)
 
@@ -100,7 +102,7 @@ def to(value: Any, target: dtype) -> tensor:
     if target.is_floating():
         return convert("arith.sitofp" if source.is_int_signed() else "arith.uitofp", x, type)
     if source.int_bitwidth == target.int_bitwidth:
-        return tensor(x.handle, type)
+        return reinterpret(x, target)
     if source.int_bitwidth > target.int_bitwidth:
         return convert("arith.trunci", x, type)
     return convert("arith.extsi" if source.is_int_signed() else "arith.extui", x, type)

@@ -87,4 +87,7 @@ def device_assert(cond: Any, msg: str = "", mask: Any = None) -> None:
 
 @builtin
 def assume(cond: Any) -> None:
-    """State that `cond` holds. This has no effect: launch guards find what the compiler needs."""
+    """Promise that `cond` holds in every element."""
+    if cond is not True:
+        holds = fill_padding(to(cond, int1), True)
+        builder().emit(f"tile.assume {holds.handle} : {holds.type._ir}")

@@ -7,7 +7,7 @@ from typing import Any
 from tegula.errors import CompilationError
 from tegula.language._builder import builder, builtin
 from tegula.language._casts import to
-from tegula.language._padding import refuse_padding, without_padding
+from tegula.language._padding import has_padding, refuse_padding, without_padding
 from tegula.language._shapes import stretch, stretch_all
 from tegula.language._tensor import (
     Composite,
@@ -183,7 +183,8 @@ def _hint(kind: str, x: Any, values: Any) -> Any:
     numbers = [as_int(value, "a hint") for value in given]
     if len(numbers) != max(len(x.shape), 1) or min(numbers) < 1:
         raise CompilationError(f"a hint on {x.type} is a positive number per axis, got {numbers}")
-    hinted = emit(f"tile.hint {kind} {x.handle} {numbers} : {x.type._ir}", x.type)
+    within = f" within {list(x.shape)}" * has_padding(x)
+    hinted = emit(f"tile.hint {kind} {x.handle} {numbers}{within} : {x.type._ir}", x.type)
     # The promise also holds for later uses of `x` itself, as far as the hint is visible.
     plain, x.handle = x.handle, hinted.handle
     builder().on_leaving_region.append(lambda: setattr(x, "handle", plain))
@@ -192,7 +193,10 @@ def _hint(kind: str, x: Any, values: Any) -> Any:
 
 @builtin
 def multiple_of(input: Any, values: Any) -> Any:
-    """Promise that along each axis, every run of consecutive numbers starts at a multiple."""
+    """Promise that along each axis, every run of consecutive numbers starts at a multiple.
+
+    Where no run is known or promised, as in loaded numbers, every element must be a multiple.
+    """
     return _hint("multiple_of", input, values)
 
 

@@ -11,6 +11,7 @@ from tegula.language._casts import bits_of, reinterpret
 from tegula.language._indexing import take
 from tegula.language._padding import cropped, has_padding, padded, positions
 from tegula.language._reductions import reduce, widen_to_32_bits, xor_sum
+from tegula.language._reductions import sum as total
 from tegula.language._shapes import around_axis, expose_bit, with_shape
 from tegula.language._tensor import as_axis, as_int, as_tensor, method, tensor
 from tegula.language._types import dtype, pad_extent
@@ -22,6 +23,10 @@ def _index_bits(extent: int) -> int:
 
 def _partners(x: tensor, axis: int, bit: int) -> tensor:
     pairs = expose_bit(x, axis, bit)
+    if (
+        x.dtype.is_int32()
+    ):  # Offsets into large arrays stay exact through sums, but not through `^`.
+        return with_shape(total(pairs, 1, keep_dims=True) - pairs, x.shape)
     return with_shape(pairs ^ xor_sum(pairs, 1, keep_dims=True), x.shape)
 
 
@@ -109,8 +114,7 @@ def topk(x: Any, k: int, dim: int | None = None, descending: bool = True) -> ten
 def flip(x: Any, dim: int | None = None) -> tensor:
     """Reverse the order along `dim`, by default the last axis."""
     x, axis = _with_axis(x, dim)
-    # Offsets into large arrays can be widened through a gather, but not through bit operations.
-    if has_padding(x) or x.dtype.is_int32():
+    if has_padding(x):
         return take(x, axis, range(x.shape[axis])[::-1])
     bits = bits_of(x)
     for bit in range(_index_bits(x.shape[axis])):

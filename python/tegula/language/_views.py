@@ -300,8 +300,8 @@ class View(Composite):
         fits = _product(lengths) == self.lengths[axis]
         _require(fits, f"cannot fold a length of {self.lengths[axis]} into {lengths}")
         if not _known(fits):
-            assume(fits)
             device_assert(fits, "the lengths of a fold do not multiply to that of its axis")
+            assume(fits)
         return self._substitute(axis, _Linear(0, View(lengths).strides), lengths)
 
     @builtin

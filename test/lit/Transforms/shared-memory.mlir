@@ -26,12 +26,12 @@ func.func @memory_is_reused_after_its_last_read(%x: !tile) {
   return
 }
 
-// INSERT-BARRIERS-LABEL: func @a_program_reads_its_own_write
+// INSERT-BARRIERS-LABEL: func @a_program_reads_its_own_write_through_any_argument
 // INSERT-BARRIERS-NEXT:    tile.store
-// INSERT-BARRIERS-NEXT:    tile.load %arg1
 // INSERT-BARRIERS-NEXT:    tile.barrier
+// INSERT-BARRIERS-NEXT:    tile.load %arg1
 // INSERT-BARRIERS-NEXT:    tile.load %arg0
-func.func @a_program_reads_its_own_write(%p: !tile.ptr<f32>, %other: !tile.ptr<f32>, %x: f32) {
+func.func @a_program_reads_its_own_write_through_any_argument(%p: !tile.ptr<f32>, %other: !tile.ptr<f32>, %x: f32) {
   tile.store %p, %x : !tile.ptr<f32>
   %y = tile.load %other : !tile.ptr<f32>
   %z = tile.load %p : !tile.ptr<f32>

@@ -6,10 +6,10 @@
 // NEAR:     block.guards = {{.*}}(grid0 - 1) * arg1 <= 2147483647
 // NEAR-NOT: arith.extsi
 
-// SMALL:     block.guards = ["end0 - begin0 <= 2147483647"]
+// SMALL:     block.guards = ["end0 - begin0 <= 1879048192"]
 // SMALL-NOT: arith.extsi
 
-// FAR:      block.missed = ["end0 - begin0 <= 2147483647"]
+// FAR:      block.guards = ["end0 - begin0 <= 1879048192 == 0"]
 // FAR:      %[[AT:.*]] = arith.muli {{.*}} : i64
 // FAR:      arith.cmpi slt, %[[AT]], {{.*}} : i64
 // FAR-NEXT: tile.offset %{{.*}}, %[[AT]]

@@ -310,3 +310,35 @@ def reassign_constants(n, START: tl.constexpr, SIZE: tl.constexpr):
 def test_a_constant_becomes_a_variable_only_where_it_is_reassigned():
     actual = compute(reassign_constants, torch.tensor(4).int(), START=10, SIZE=2)
     assert actual.tolist() == [16, 17]
+
+
+@tegula.jit
+def count_until_break(out, start, end, step):
+    trips = 0
+    for _ in range(start, end, step):
+        trips += 1
+        if trips == 100:
+            break
+    tl.store(out, trips)
+
+
+@pytest.mark.parametrize("wrap", [int, tl.constexpr])
+@pytest.mark.parametrize(
+    "bounds",
+    [
+        (0, 2_000_000_000, 1_200_000_000),
+        (0, 2**31 - 1, 2**28),
+        (0, -(2**31), -1_200_000_000),
+        (2**31 - 1, -(2**31), -1),
+        (-(2**31), 2**31 - 1, 2),
+        (5, -(2**31), -(2**31)),
+        (2**62, 2**63 - 1, 2**61 + 2**60),
+    ],
+    ids=str,
+)
+def test_a_counter_never_overflows_past_its_end(bounds, wrap):
+    start, end, step = bounds
+    (out,) = launch(
+        count_until_break, (1,), torch.zeros(1, dtype=torch.int32), start, end, wrap(step)
+    )
+    assert out.item() == min(len(range(*bounds)), 100)

@@ -244,3 +244,131 @@ def test_a_generator_that_an_offset_seeds_still_wraps(large):
     count_positive_draws[(17,)](large, out, STRIDE, 20)
     state = (torch.arange(17)[:, None] * STRIDE + torch.arange(4)).int()
     assert_same(out, sum((state := state * 1103515245 + 12345) > 0 for _ in range(20)).int())
+
+
+@tegula.jit
+def sum_columns(x, out, start, rows, stride):
+    c = tl.arange(0, 128)
+    total = tl.zeros((128,), tl.int32)
+    for at in range(start * tl.abs(stride), start * tl.abs(stride) + rows * stride, stride):
+        total += tl.load(x + at + c)
+    tl.store(out + c, total)
+
+
+@pytest.mark.parametrize(("start", "stride"), [(0, STRIDE), (16, -STRIDE)])
+def test_a_step_that_is_known_only_at_run_time(large, start, stride):
+    large.as_strided((17, 128), (STRIDE, 1)).fill_(1)
+    out = torch.zeros(128, dtype=torch.int32, device=DEVICE)
+    sum_columns[(1,)](large, out, start, 17, stride)
+    assert out.unique().tolist() == [17]
+
+
+@tegula.jit
+def sum_chunk(x, out, n, first):
+    start = (first + tl.program_id(0)) * 4096
+    end = tl.minimum(start + 4096, n)
+    total = tl.zeros((1024,), tl.int32)
+    for at in range(start, end, 1024):
+        i = at + tl.arange(0, 1024)
+        total += tl.load(x + i, mask=i < end)
+    tl.store(out, tl.sum(total))
+
+
+def test_the_last_chunk_of_an_array_that_is_nearly_as_large(large):
+    n = 2**31 - 100
+    x, out = torch.from_dlpack(large[:n]), torch.zeros(1, dtype=torch.int32, device=DEVICE)
+    x[-5000:] = 1
+    sum_chunk[(1,)](x, out, n, (n - 1) // 4096)
+    assert out.item() == n % 4096
+
+
+@tegula.jit
+def read_at(x, out, start):
+    tl.store(out + tl.arange(0, 4), tl.load(x + start + tl.arange(0, 4)))
+
+
+@tegula.jit
+def read_far(x, out, table, stride, FORM: tl.constexpr):
+    """Each form reads the four elements at 16 * stride."""
+    row, c = tl.program_id(0) + 16, tl.arange(0, 4)
+    if FORM == "child":
+        tl.launch(read_at, (1,), x, out, row * stride)
+        return
+    at = {
+        "<<": (row << 27) + c,
+        ">>": (row * stride * 2 + 2 * c) >> 1,
+        "|": row * stride | c,
+        "^": (row * stride + 3 - c) ^ 3,
+        "^ tile": row * stride ^ c,
+        "&": ((row * stride + 7) & -8) + c,
+        "& argument": ((row * stride + 7) & (stride - stride - 8)) + c,
+        "~": ~(-row * stride - 1) + c,
+        "abs": tl.abs(-row * stride - c),
+        "loaded": (tl.load(table) * stride * 2 + 2 * c) // 2,
+        "unsigned row": row.to(tl.uint32).to(tl.int32) * stride + c,
+        "max": tl.max(row * stride - c) + c,
+        "sum": tl.sum(c * 0 + stride * 4) + c,
+        "cumsum": tl.cumsum(tl.where(c == 0, row * stride, 1)),
+        "sort": tl.sort(row * stride + 3 - c),
+        "float": (row.to(tl.float32) * stride).to(tl.int32) + c,
+        "bucket": (row * 1103515245 % 2 + 16) * stride + c,
+    }[FORM]
+    tl.store(out + c, tl.load(x + at, mask=(at >= 0) & (at >> 27 == 16)))
+
+
+@pytest.mark.parametrize(
+    "form",
+    "<<,>>,|,^,&,& argument,~,abs,loaded,unsigned row,max,sum,cumsum,sort,float,bucket,^ tile,child".split(
+        ","
+    ),
+)
+def test_an_offset_is_right_through_any_operation(large, form, request):
+    if form == "child":
+        request.getfixturevalue("nvidia")
+    large[2**31 : 2**31 + 4] = torch.arange(1, 5)
+    out, table = torch.tensor([[0] * 4, [16] * 4], dtype=torch.int32, device=DEVICE)
+    read_far[(1,)](large, out, table, STRIDE, form)
+    assert out.tolist() == [1, 2, 3, 4]
+
+
+@tegula.jit
+def mix(h, as_unsigned, absolute):
+    """Indices below 256, by hashes that wrap. It serves kernels and torch alike."""
+    shifted = h * 31 ^ (h * 31 >> 15)
+    return [
+        (h * 1103515245 + 12345 >> 16) & 255,
+        absolute(h * 1103515245) % 251,
+        (h * 73856093 >> 24) + 128,
+        absolute(shifted * 5 >> 3) % 251,
+        absolute(h << 13 | h >> 19) % 251,
+        as_unsigned(h * 1000) % 251,
+    ]
+
+
+@tegula.jit
+def look_up_mixtures(x, out, stride):
+    i = tl.program_id(0) * stride + tl.arange(0, 32) * 77777
+    tl.store(x + 256 + tl.program_id(0) * stride * 16, 0)
+    for row, at in enumerate(mix(i, lambda h: h.to(tl.uint32), tl.abs)):
+        tl.store(out + (tl.program_id(0) * 6 + row) * 32 + tl.arange(0, 32), tl.load(x + at))
+
+
+def test_hashes_keep_their_values(large):
+    large[:256] = torch.arange(-128, 128)
+    out = torch.zeros(2, 6, 32, dtype=torch.int32, device=DEVICE)
+    look_up_mixtures[(2,)](large, out, STRIDE)
+    i = (torch.arange(2)[:, None] * STRIDE + torch.arange(32) * 77777).int()
+    expected = mix.fn(i, lambda h: h.long() & 0xFFFFFFFF, torch.abs)
+    assert_same(out, torch.stack([each.int() for each in expected], 1) - 128)
+
+
+@tegula.jit
+def read_through_a_call(x, out, stride):
+    tl.store(out, tl.load(x + tl.extra.libdevice.abs(tl.program_id(0) * stride)))
+
+
+def test_what_cannot_be_exact_is_refused(large):
+    out = torch.zeros(1, dtype=torch.int8, device=DEVICE)
+    read_through_a_call[(1,)](large, out, STRIDE)
+    with pytest.raises(tegula.CompilationError, match=r"(?s)may overflow.*libdevice.abs.*tl.int64"):
+        read_through_a_call[(17,)](large, out, STRIDE)

@@ -13,7 +13,7 @@ import sys
 import tempfile
 
 from random_kernels.checking import check, shrink
-from random_kernels.generator import generate
+from random_kernels.generator import AIMS, generate
 
 # What a program has made the compiler do, and how its block IR shows that.
 FEATURES = {
@@ -39,6 +39,7 @@ def main():
     parser.add_argument(
         "--verify", type=int, default=32, metavar="N", help="verify and assemble one program in N"
     )
+    parser.add_argument("--aim", choices=AIMS, help="write small programs for this analysis")
     parser.add_argument("--stop", action="store_true", help="at the first failure")
     arguments = parser.parse_args()
 
@@ -50,7 +51,7 @@ def main():
         print(f"seed {seed}", end="\r", file=sys.stderr)
         os.environ["TEGULA_VERIFY"] = str(int(seed % arguments.verify == 0))
         os.environ["TEGULA_SEED"] = str(seed)
-        program, stages = generate(seed), []
+        program, stages = generate(seed, arguments.aim), []
         failure = check(program, stages)
         reached.update(k for k, mark in FEATURES.items() if any(re.search(mark, x) for x in stages))
         if failure:

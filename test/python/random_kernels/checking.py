@@ -14,7 +14,16 @@ import torch
 import tegula
 import tegula.language as tl
 from random_kernels.oracle import expected_outputs
-from random_kernels.program import COMBINERS, FAR_STRIDE, MIDDLE, PARAMETERS, UNWRITTEN, inputs
+from random_kernels.program import (
+    COMBINERS,
+    FAR_STRIDE,
+    MIDDLE,
+    NEAR,
+    PARAMETERS,
+    UNWRITTEN,
+    inputs,
+    make_outputs,
+)
 from tegula.layout import Swizzle
 from tiles import DEVICE, TORCH_TYPES
 
@@ -32,10 +41,12 @@ class Failure(NamedTuple):
 
 @functools.cache
 def _device_inputs():
-    return [
+    far, *others = (
         torch.from_numpy(array).to(DEVICE, TORCH_TYPES[getattr(tl, name, tl.int8)])
         for name, array in inputs().items()
-    ]
+        if name != "near"
+    )
+    return [far, torch.from_dlpack(far[:NEAR]), *others]  # That gives it a storage of its own.
 
 
 def _define_kernel(program):
@@ -44,7 +55,7 @@ def _define_kernel(program):
     source = f"{program.source}\n{parent}"
     linecache.cache[FILE_NAME] = (0, None, source.splitlines(keepends=True), FILE_NAME)
     scope = {"tl": tl, "MIDDLE": MIDDLE, "FAR_STRIDE": FAR_STRIDE, "Swizzle": Swizzle}
-    scope |= {"__name__": __name__} | COMBINERS
+    scope |= {"NEAR": NEAR, "__name__": __name__} | COMBINERS
     exec(compile(source, FILE_NAME, "exec"), scope)
     for name in ("kernel", "parent", *COMBINERS):
         scope[name] = tegula.jit(scope[name], do_not_specialize=["a", "b"])
@@ -57,11 +68,14 @@ def _define_kernel(program):
 
 def _check_launch(kernel, program, launch, stages):
     expected = expected_outputs(program, launch)
-    outputs = [
-        torch.full(array.shape, UNWRITTEN, dtype=TORCH_TYPES[getattr(tl, name)], device=DEVICE)
-        for name, array in expected.items()
-    ]
-    arrays = [array[launch.shift :] for array in (*_device_inputs(), *outputs)]
+    outputs, arrays = make_outputs(
+        program,
+        launch,
+        lambda size, name: torch.full(
+            (size,), UNWRITTEN, dtype=TORCH_TYPES[getattr(tl, name)], device=DEVICE
+        ),
+    )
+    arrays = [array[launch.shift :] for array in (*_device_inputs(), *arrays)]
     options = {"num_warps": program.num_warps, "num_stages": program.num_stages}
     try:
         stages.append(kernel(launch.grid, *arrays, *launch.scalars, **options).asm["block"])
@@ -70,13 +84,13 @@ def _check_launch(kernel, program, launch, stages):
     except tegula.TegulaError as error:
         heading = getattr(error, "message", str(error)).splitlines()[0]
         return Failure(re.sub(r"\d+|`\w+`", "_", heading.rpartition("error: ")[2])[:60], str(error))
-    for (name, wanted), output in zip(expected.items(), outputs, strict=True):
+    for (name, wanted), output in zip(expected.items(), outputs.values(), strict=True):
         got = (output.double() if output.is_floating_point() else output).cpu().numpy()
         if len(wrong := np.flatnonzero(wanted != got)):
             first = wrong[:6]
             return Failure(
                 "wrong result",
-                f"{len(wrong)} elements of out_{name} are wrong; at {first} they are "
+                f"{len(wrong)} elements of {name} are wrong; at {first} they are "
                 f"{got[first]}, and should be {wanted[first]}",
             )
     return None
@@ -97,14 +111,11 @@ def _statement_lists(tree):
 
 
 def _edits(tree):
-    """Functions that each make the tree smaller in one way. The boldest come first.
-
-    Barriers stay, since the oracle would not notice the race that their removal makes.
-    """
+    """Functions that each make the tree smaller in one way. The boldest come first."""
     for statements in _statement_lists(tree):
         for i in reversed(range(len(statements))):
             for instead in ([], getattr(statements[i], "body", None)):
-                if instead is not None and ast.unparse(statements[i]) != "tl.debug_barrier()":
+                if instead is not None:
                     yield functools.partial(statements.__setitem__, slice(i, i + 1), instead)
     for node in ast.walk(tree):
         if isinstance(node, ast.Call) and any(x.arg == "mask" for x in node.keywords):

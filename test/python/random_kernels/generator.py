@@ -1,18 +1,31 @@
 """Writes whole kernels, and the loops of matrix products that the compiler pipelines."""
 
+from random_kernels.hazards import Hazards
 from random_kernels.program import FLOATS, SCALARS
-from random_kernels.rows import Rows
 from random_kernels.statements import EXACT, MAX_ELEMENTS, Value, on_axis
 
+# For each analysis, the statements that try it hardest. A program that is aimed at it has just one.
+AIMS = {
+    "patterns": ("copy", "copy", "unpack", "promised"),
+    "ranges": ("copy", "stream", "count_trips", "odd_numbers"),
+    "aliasing": ("traffic", "traffic", "traffic", "passes"),
+    "indexing": ("copy_far", "hashed", "near_end"),
+    "windows": ("small_matmul", "running_product"),
+    "extents": ("padded_product",),
+}
 
-class Generator(Rows):
+
+class Generator(Hazards):
     is_plain = False  # Whether operands keep to the forms that reach the fastest paths.
 
-    def generate(self):
+    def generate(self, aim=None):
         shares = {
-            self.mixture: 64, self.matmul: 15, self.small_matmul: 8, self.attention: 12.5,
-            self.long_rows: 0.5,
+            self.mixture: 62, self.matmul: 15, self.small_matmul: 8, self.attention: 12.5,
+            self.long_rows: 0.5, self.running_product: 2,
         }  # fmt: skip
+        if aim:
+            self.is_large = aim == "indexing" and self.chance(0.7)
+            return self.finish(getattr(self, self.pick(*AIMS[aim]))() or self.pick(1, 2, 4, 8))
         return self.finish(warps=self.rng.choices(list(shares), list(shares.values()))[0]())
 
     def oddly(self, probability):
@@ -83,6 +96,39 @@ class Generator(Rows):
         for acc in sums:
             self.store_rows(Value(self.let(f"{acc} + {total}[:, None]"), "float32", (rows, width)))
         return warps
+
+    def copy(self):
+        self.store(self.load())
+
+    def copy_far(self):
+        self.load_far()
+        self.store()
+
+    def padded_product(self):
+        self.live = {n: self.pick(n * 3 // 4, n // 2, n * 5 // 8, n - 1) for n in (16, 32, 64)}
+        self.is_plain = True
+        self.load((1,))
+        self.product_loop(64, self.pick(32, 64))
+        return 4
+
+    def running_product(self):
+        """Each iteration stores a sum that earlier ones began, under a mask of its own."""
+        type, tiles = self.pick("float16", "bfloat16"), self.pick(2, 3)
+        if (start := self.reserve("float32", 64 * 64 * tiles * self.programs)) is None:
+            return 4
+        line, limit = self.let("tl.arange(0, 64)", "i"), self.let(f"{64 * tiles - 63} + (d & 31)")
+        right = self.let(f"tl.load(in_{type} + MIDDLE + {line}[:, None] * 64 + {line})")
+        acc, k = self.let("tl.full((64, 64), 0, tl.float32)", "v"), f"k{self.names}"
+        with self.nested(f"for {k} in range({tiles}):"):
+            tile = self.pick(k, f"({k} + 1) % {tiles}", f"({tiles - 1} - {k})")
+            rows = self.let(f"({tile} * 64 + {line})[:, None]", "i")
+            wrapped = self.pick(f"{rows} % {limit}", f"tl.where({rows} < {limit}, {rows}, 0)")
+            left = self.let(f"tl.load(in_{type} + MIDDLE + {wrapped} * 64 + {line})")
+            self.line(f"{acc} = tl.dot({left}, {right}{self.pick(f', {acc}', f', {acc}', '')})")
+            place = self.pick(rows, rows, f"({k} * 16 + {line}[:, None])")
+            at = f"out_float32 + {start} + (pid * {64 * tiles} + {place}) * 64 + {line}"
+            self.line(f"tl.store({at}, {acc}, mask={rows} < {limit})")
+        return 4
 
     def long_rows(self):
         """A tile that fills a multiprocessor's registers."""
@@ -252,5 +298,5 @@ class Generator(Rows):
             self.line(f"tl.store({cells[0]}, {x}{f', mask={cells[1]}' * bool(cells[1])})")
 
 
-def generate(seed):
-    return Generator(seed).generate()
+def generate(seed, aim=None):
+    return Generator(seed).generate(aim)

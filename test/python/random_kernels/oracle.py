@@ -12,9 +12,10 @@ from random_kernels.program import (
     FAR_STRIDE,
     INPUT_TYPES,
     MIDDLE,
-    OUTPUT_TYPES,
+    NEAR,
     UNWRITTEN,
     inputs,
+    make_outputs,
     numpy_type,
 )
 
@@ -55,7 +56,7 @@ def store(pointer, value, mask=True):
 
 
 def atomic(ufunc):
-    def update(pointer, value, mask=True):
+    def update(pointer, value, mask=True, sem=None):
         old = load(pointer, mask)
         mask, offsets = pointer.live(mask)
         values = np.broadcast_to(value, mask.shape)[mask].astype(pointer.array.dtype)
@@ -63,6 +64,22 @@ def atomic(ufunc):
         return old
 
     return update
+
+
+def exchange(pointer, value, mask=True, sem=None):
+    old = load(pointer, mask)
+    store(pointer, value, mask)
+    return old
+
+
+def cast(x, dtype):
+    """A float outside an integer's range is clamped to it, or to that of 16 bits."""
+    x = np.asarray(x)
+    if x.dtype.kind == "f" and np.dtype(dtype).kind in "iu":
+        limits = np.iinfo(np.promote_types(dtype, np.int16))
+        x = np.nan_to_num(x.astype(np.longdouble), nan=0).clip(limits.min, limits.max)
+        x = x.astype(limits.dtype)
+    return x.astype(dtype)[()]
 
 
 class Descriptor:
@@ -177,12 +194,14 @@ FUNCTIONS = {
     "associative_scan": associative_scan,
     "atomic_add": atomic(np.add),
     "atomic_max": atomic(np.maximum),
+    "atomic_xchg": exchange,
+    "atomic_xor": atomic(np.bitwise_xor),
     "broadcast_to": np.broadcast_to,
-    "cast": lambda x, dtype: np.asarray(x).astype(dtype)[()],
+    "cast": cast,
     "cat": lambda a, b, dim: np.concatenate((a, b), dim),
     "cumsum": cumsum,
-    "debug_barrier": lambda: None,
     "dot": dot,
+    "exp": np.exp,
     "flip": np.flip,
     "full": lambda shape, value, dtype: np.full(shape, value, dtype)[()],
     "gather": np.take_along_axis,
@@ -204,6 +223,7 @@ FUNCTIONS = {
     "store": store,
     "sum": total,
     "where": np.where,
+    **dict.fromkeys(("assume", "max_constancy", "max_contiguous", "multiple_of"), lambda x, n=1: x),
     "xor_sum": np.bitwise_xor.reduce,
     **{name: numpy_type(name) for name in (*INPUT_TYPES, "int1")},
 }
@@ -234,16 +254,18 @@ def expected_outputs(program, launch):
         "tl": tl,
         "MIDDLE": MIDDLE,
         "FAR_STRIDE": np.int64(FAR_STRIDE),  # In the kernel it is an int32, and must not wrap.
+        "NEAR": np.int64(NEAR),
         "Swizzle": lambda *numbers: None,
         "range": loop,
-        "quotient": lambda x, y: (x - np.fmod(x, y)) // y,
+        "quotient": lambda x, y: (x - np.fmod(x, y)) // (y + (y == 0)),
         "remainder": np.fmod,
     }
     exec(_compile(program.source), scope)
-    sizes = zip(OUTPUT_TYPES, program.output_sizes, strict=True)
-    outputs = {name: np.full(size, UNWRITTEN, numpy_type(name)) for name, size in sizes}
-    pointers = [Pointer(x[launch.shift :]) for x in (*inputs().values(), *outputs.values())]
-    with np.errstate(over="ignore", divide="ignore"):
+    outputs, arrays = make_outputs(
+        program, launch, lambda size, name: np.full(size, UNWRITTEN, numpy_type(name))
+    )
+    pointers = [Pointer(x[launch.shift :]) for x in (*inputs().values(), *arrays)]
+    with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
         for place in np.ndindex(launch.grid):
             tl.program_id = lambda axis, place=place: np.int32(place[axis])
             scope["kernel"](*pointers, *map(np.int32, launch.scalars))

@@ -16,11 +16,14 @@ LARGEST_INPUT_FLOAT = 3  # Floats hold small whole numbers, so every result is e
 UNWRITTEN = 77
 # The array `far` has more than 2^31 bytes, of which only the start of each row is ever touched.
 FAR_ROWS, FAR_STRIDE, FAR_COLUMNS = 20, 2**27, 4096
+NEAR = 2**31 - 100  # The array `near` is this much of `far`. Only its end is ever touched.
 
 PARAMETERS = (
     "far",
+    "near",
     *(f"in_{name}" for name in INPUT_TYPES),
     *(f"out_{name}" for name in OUTPUT_TYPES),
+    "twin",
     *SCALARS,
 )
 
@@ -29,6 +32,7 @@ class Launch(NamedTuple):
     grid: tuple[int, int]
     scalars: tuple[int, ...]
     shift: int  # Arrays start this many elements into their storage.
+    overlap: int | None  # How far `twin` starts past `out_int32`, unless it is an array of its own.
 
 
 class Program(NamedTuple):
@@ -55,10 +59,21 @@ def inputs():
     arrays = {"far": np.zeros(FAR_ROWS * FAR_STRIDE, np.int8)}
     rows = arrays["far"].reshape(FAR_ROWS, FAR_STRIDE)
     rows[:, :FAR_COLUMNS] = rng.integers(-128, 128, (FAR_ROWS, FAR_COLUMNS))
+    arrays["near"] = arrays["far"][:NEAR]
+    arrays["near"][-2 * FAR_COLUMNS :] = rng.integers(-128, 128, 2 * FAR_COLUMNS)
     for name in INPUT_TYPES:
         limit = 2**62 if name in INTEGERS else LARGEST_INPUT_FLOAT
         arrays[name] = rng.integers(-limit, limit + 1, 2 * MIDDLE).astype(numpy_type(name))
     return arrays
+
+
+def make_outputs(program, launch, full):
+    """The output arrays by name, and the arguments among them. `full` takes a size and a type."""
+    sizes = dict(zip(OUTPUT_TYPES, program.output_sizes, strict=True))
+    arrays = {f"out_{name}": full(size, name) for name, size in sizes.items()}
+    arrays["twin"] = full(sizes["int32"], "int32")
+    twin = arrays["twin"] if launch.overlap is None else arrays["out_int32"][launch.overlap :]
+    return arrays, (arrays | {"twin": twin}).values()
 
 
 def compound(x, y):

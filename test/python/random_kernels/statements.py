@@ -63,6 +63,7 @@ class Statements:
         self.chance = lambda p: rng.random() < p
         self.programs = self.pick(1, 2, 3, 3, 6)
         self.has_odd_extents = self.chance(0.3)
+        self.is_large = self.chance(0.2)  # Whether it may touch a large array.
         # By extent, the leading part that most masks keep, as if the tile were padded by hand.
         self.live = {
             n: self.pick(n * 3 // 4, n * 3 // 4, n * 5 // 8, n // 2, n - 1, n // 2 + 1, n * 3 // 8)
@@ -90,7 +91,8 @@ class Statements:
             for _ in range(changes):
                 odd = self.pick(1, 8, 40, 80, -16, -32, -5, self.rng.randint(2, 130))
                 scalars[self.rng.randrange(len(scalars))] = odd
-            launches.append(Launch(grid, tuple(scalars), self.pick(*[0] * 9, 1, 4)))
+            overlap = self.pick(None, None, 0, 1, 4, 16)
+            launches.append(Launch(grid, tuple(scalars), self.pick(*[0] * 9, 1, 4), overlap))
             grid = (self.rng.randint(1, grid[0]), grid[1]) if self.chance(0.2) else grid
         return tuple(launches)
 
@@ -128,7 +130,7 @@ class Statements:
             self.permute: 2, self.add_axis: 2, self.join_or_split: 1, self.slice: 1, self.chain: 1,
             self.reduce: 4, self.scan: 2, self.reorder: 1, self.gather: 1, self.product: 2,
             self.atomic: 1, self.store: 2, self.update_in_place: 1, self.reload: 1, self.count: 2,
-            self.load_far: 0.7,
+            self.load_far: 3 * self.is_large,
         }  # fmt: skip
         if self.depth < MAX_DEPTH:
             kinds |= {self.branch: 1.5, self.loop: 1.5, self.product_loop: 0.3}
@@ -189,13 +191,18 @@ class Statements:
     def as_number(self, x):
         return x if x.type in OUTPUT_TYPES else self.as_type(x, "int32")
 
+    def steering(self, x):
+        """Data for an address or a branch. Beside a large array, it wraps only if it says so."""
+        says_so = self.is_large and x.type == "int32"
+        return f"tl.cast(tl.cast({x}, tl.uint32), tl.int32)" if says_so else x.name
+
     def start(self):
         """A scalar of at most a few hundred, often a multiple of a power of two."""
         counter, argument = self.rng.choice(self.counters), self.rng.choice(SCALARS)
         choices = ["0", "0", f"{counter} * {self.pick(1, 8, 16, 32)}", argument, f"-{argument}"]
         choices.append(str(self.pick(-64, -16, -3, 1, 4, 32)))
         if x := self.value(lambda x: not x.shape and x.type == "int32"):
-            choices.append(f"{x} % 8 * {self.pick(1, 16)}")
+            choices.append(f"{self.steering(x)} % 8 * {self.pick(1, 16)}")
         return self.rng.choice(choices)
 
     def index(self, extent, axis, rank):
@@ -272,7 +279,7 @@ class Statements:
         ]
         x = self.value(lambda x: x.type in INTEGERS and broadcast(x.shape, shape) == shape)
         if x and self.chance(0.25):
-            terms.append(f"tl.cast({x} % 64, tl.int32) * {self.pick(1, 16)}")
+            terms.append(f"tl.cast({self.steering(x)} % 64, tl.int32) * {self.pick(1, 16)}")
         offsets = " + ".join(terms or [self.start()])
         pointer = f"in_{type} + MIDDLE + {self.pick(offsets, f'({offsets})')}"
         text = f"tl.load({pointer}{self.access_options(indices, shape)}{self.swizzle(shape)})"
@@ -302,6 +309,11 @@ class Statements:
         at = self.let(f"({rows})[:, None] * FAR_STRIDE + ({columns})", "i")
         if self.chance(0.15):
             at = self.let(f"tl.where({at} % 3 == 0, {at} // 4 * 4, {at})", "i")
+        if self.chance(0.3):
+            forms = "{} ^ 1", "{} | 2", "{} & -4", "tl.abs(-{})", "({} << 1) >> 1", "~(-{} - 1)"
+            at = self.let(
+                self.pick(*forms, "tl.sort({}, 1)", "tl.max({0}) - {0} % 9").format(at), "i"
+            )
         if self.chance(0.5):
             self.nudge(at)
         text, shape = self.pick(
@@ -344,7 +356,6 @@ class Statements:
         x = self.as_type(self.value(), self.pick("int8", "int32", "int64"))
         if cells := self.own_cells(x):
             pointer = self.let(cells[0], "p")
-            self.line("tl.debug_barrier()")
             old = self.define(f"tl.load({pointer})", x.type, x.shape)
             self.line(f"tl.store({pointer}, {self.pick(x, f'{old} + {x}')})")
 
@@ -353,9 +364,7 @@ class Statements:
         x = self.as_number(self.tile())
         if cells := self.own_cells(x):
             pointer = self.let(cells[0], "p")
-            self.line("tl.debug_barrier()")
             self.line(f"tl.store({pointer}, {x})")
-            self.line("tl.debug_barrier()")
             self.moved(x, f"tl.load({pointer})", x.shape)
 
     def count(self):
@@ -372,7 +381,7 @@ class Statements:
             if cells := self.own_cells(x):
                 self.define(f"tl.{op}({cells[0]}, {x})", x.type, x.shape)
         elif (start := self.reserve(x.type, 16)) is not None:
-            self.line(f"tl.{op}(out_{x.type} + {start} + ({x} >> 3 & 15), {x})")
+            self.line(f"tl.{op}(out_{x.type} + {start} + ({self.steering(x)} >> 3 & 15), {x})")
 
     # Elements
 
@@ -541,7 +550,7 @@ class Statements:
         x = self.value(lambda x: not x.shape and x.type in INTEGERS)
         counter = self.rng.choice(self.counters)
         tests = [f"{counter} % 2 == {self.pick(0, 1)}", f"{counter} * 40 > {self.pick(*SCALARS)}"]
-        return self.rng.choice(tests + [f"{x} % 3 != 0"] * 2 if x else tests)
+        return self.rng.choice(tests + [f"{self.steering(x)} % 3 != 0"] * 2 if x else tests)
 
     def carried(self):
         return [

@@ -1,16 +1,20 @@
 """A fixed sample of the random kernels."""
 
+import itertools
+
 import pytest
 
 from random_kernels import checking, oracle
-from random_kernels.generator import generate
+from random_kernels.generator import AIMS, generate
 
 
-@pytest.mark.parametrize("seed", range(80))
-def test_agrees_with_numpy(seed, monkeypatch):
+@pytest.mark.parametrize(
+    ("seed", "aim"), [*itertools.product(range(80), [None]), *itertools.product(range(8), AIMS)]
+)
+def test_agrees_with_numpy(seed, aim, monkeypatch):
     if seed % 8:  # Assembling takes longer than all the rest.
         monkeypatch.setenv("TEGULA_VERIFY", "0")
-    program = generate(seed)
+    program = generate(seed, aim)
     if failure := checking.check(program):
         program, failure = checking.shrink(program, failure)
         pytest.fail(f"{program}\n{failure.details}", pytrace=False)

@@ -85,8 +85,6 @@ class Views(Statements):
                 view, axes = f"{view}.{method}", changed
         origin = self.origin(len(axes))
         self.line(f"{view}.store({origin}, {x})")
-        if self.loops and "&" in origin:  # Trips that overlap by a varying amount are unordered.
-            self.line("tl.debug_barrier()")
 
     def image_patches(self, type):
         """The left operand of a convolution: a row for each place, and its taps' channels."""

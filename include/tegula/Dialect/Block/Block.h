@@ -22,6 +22,10 @@ constexpr llvm::StringLiteral kAccessAttr = "block.access";
 constexpr llvm::StringLiteral kBaseAttr = "block.base";
 /// On an op: all threads that hold an element of its result get the first's.
 constexpr llvm::StringLiteral kAgreedAttr = "block.agreed";
+/// On a multiplication: it is not fused with an addition.
+constexpr llvm::StringLiteral kRoundedAttr = "block.rounded";
+/// On the loop in which a persistent block takes one program after another.
+constexpr llvm::StringLiteral kProgramsAttr = "block.programs";
 /// On an op in a loop: no other op there gets the same scratch memory.
 constexpr llvm::StringLiteral kOwnScratchAttr = "block.own_scratch";
 /// On an op that uses shared memory: where its part starts.
@@ -36,8 +40,9 @@ Axes getAxes(mlir::Type type);
 AccessAttr getAccess(mlir::Operation *op);
 /// Null if the op has none.
 mlir::Value getMask(mlir::Operation *access);
-/// The elements that one instruction of a memory op moves, in a layout.
-Bases getVector(mlir::Operation *access, const RegisterLayout &layout);
+/// The elements, at most `width`, that one instruction of a memory op moves.
+Bases getVector(mlir::Operation *access, const RegisterLayout &layout,
+                unsigned width);
 
 RegistersAttr toAttribute(mlir::MLIRContext *context,
                           const RegisterLayout &layout);

@@ -4,6 +4,7 @@
 include "mlir/Interfaces/InferTypeOpInterface.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 include "tegula/Dialect/Block/BlockTypes.td"
+include "tegula/Dialect/Tile/TileTypes.td"
 
 class Block_Op<string mnemonic, list<Trait> traits = []>
     : Op<Block_Dialect, mnemonic, traits>;
@@ -175,15 +176,17 @@ def Block_StoreWindowOp : Block_Op<"store_window", [Block_Ordered]> {
   let summary = "Starts writing a tile to an array; outside it, nothing";
   let description = [{
     Each warp passes its part through `stagingBytes` of shared memory, in all,
-    that nothing else uses.
+    that nothing else uses. It first waits for its own earlier parts to land,
+    and with `after_all` for those of the other warps.
 
     1. `origin` has a coordinate per dimension of the window.
   }];
   let arguments = (ins Block_WindowAttr:$window, Variadic<I32>:$origin,
-                       AnyStaticShapeTensor:$value, I32Attr:$stagingBytes);
+                       AnyStaticShapeTensor:$value, I32Attr:$stagingBytes,
+                       UnitAttr:$afterAll);
   let assemblyFormat = [{
     qualified($window) `[` $origin `]` `,` $value `through` $stagingBytes
-    attr-dict `:` type($value)
+    (`after_all` $afterAll^)? attr-dict `:` type($value)
   }];
   let hasVerifier = 1;
 }
@@ -226,6 +229,26 @@ def Block_RolesOp : Block_Op<"roles",
   let regions = (region VariadicRegion<SizedRegion<1>>:$roles);
   let assemblyFormat = "`warps` $warps `registers` $registers attr-dict-with-keyword $roles";
   let hasVerifier = 1;
+}
+
+//===----------------------------------------------------------------------===//
+// Promises
+//===----------------------------------------------------------------------===//
+
+def Block_ExpectOp : Block_Op<"expect", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Has the simulator check what a `tile.hint` promises";
+  let description = [{
+    It orders nothing, and is no part of a GPU's code. Without `kind`, the
+    promise is that of `tile.assume`.
+
+    ```mlir
+    block.expect contiguous %i [16] within [48] : tensor<64xi32>
+    ```
+  }];
+  let arguments = (ins OptionalAttr<Tile_HintKind>:$kind, Tile_Value:$source,
+                       DenseI64ArrayAttr:$values, DenseI64ArrayAttr:$extents);
+  let assemblyFormat =
+      "($kind^)? $source $values `within` $extents attr-dict `:` type($source)";
 }
 
 //===----------------------------------------------------------------------===//

@@ -65,16 +65,23 @@ def Block_AccessAttr : AttrDef<Block_Dialect, "Access"> {
     Addresses are expected to be consecutive along `axis`. Each aligned run of
     `width` elements there is consecutive, aligned and under one mask value.
     `strides` has each axis's distance in elements where that is a positive
-    constant, and otherwise zero.
+    constant, and otherwise zero. If another grid would allow a greater width,
+    `best`, layouts are chosen for that, so no sum's order depends on the grid.
 
     ```mlir
     #block.access<axis 1, width 8, strides [0, 1]>
     ```
   }];
   let parameters = (ins "unsigned":$axis, "unsigned":$width,
-                        Block_List<"int64_t">:$strides);
-  let assemblyFormat =
-      "`<` `axis` $axis `,` `width` $width `,` `strides` $strides `>`";
+      Block_List<"int64_t">:$strides,
+      DefaultValuedParameter<"unsigned", "0">:$best);
+  let assemblyFormat = [{
+    `<` `axis` $axis `,` `width` $width `,` `strides` $strides
+    (`,` `best` $best^)? `>`
+  }];
+  let extraClassDeclaration = [{
+    unsigned getBestWidth() const { return std::max(getWidth(), getBest()); }
+  }];
 }
 
 def Block_WindowAttr : AttrDef<Block_Dialect, "Window"> {

@@ -20,7 +20,7 @@
 namespace tegula::tile {
 
 /// The newest `tile.version` that this compiler reads.
-constexpr int kFormatVersion = 1;
+constexpr int kFormatVersion = 2;
 
 /// `type`, a scalar or a tile, with other elements.
 mlir::Type withElement(mlir::Type type, mlir::Type element);

@@ -249,38 +249,47 @@ def Tile_StoreOp : Tile_Op<"store", [MemoryEffects<[MemWrite]>,
 
 def Tile_AtomicOp : Tile_Op<"atomic", [AttrSizedOperandSegments,
     MemoryEffects<[MemRead, MemWrite]>,
-    TypesMatchWith<"value matches pointer", "pointer", "value",
-                   "::tegula::tile::getPointeeTile($_self)">,
+    Tile_TypeFrom<"pointer", "value", "getPointeeTile">,
     TypesMatchWith<"result matches pointer", "pointer", "result",
                    "::tegula::tile::getPointeeTile($_self)">,
     Tile_TypeFrom<"pointer", "expected", "getPointeeTile">,
     Tile_TypeFrom<"pointer", "mask", "getMaskTile">]> {
   let summary = "Updates global memory atomically, and gives the old values";
   let description = [{
-    Where `mask` is false the result is zero.
+    Where `mask` is false, and for `store`, the result is zero. A release
+    covers all that the program did before, and an acquire all that it does after.
 
-    1. `cas`, and only `cas`, has `expected`.
-    2. Floats take `add`, `xchg` and `cas`.
-    3. Elements have 32 or 64 bits; 16-bit floats take `add` and `cas` too.
+    1. `cas`, and only `cas`, has `expected`. Only `load` has no `value`.
+    2. `load` does not release, and `store` does not acquire. They take any type.
+    3. Floats otherwise take `add`, `xchg` and `cas`.
+    4. Elements otherwise have 32 or 64 bits; those of 16 take `cas`, and `add`
+       if they are floats.
 
     ```mlir
     %old = tile.atomic add %p, %x if %live acq_rel gpu : tensor<8x!tile.ptr<f32>>
     %was = tile.atomic cas %lock, %one expecting %zero acquire gpu : !tile.ptr<i32>
+    %now = tile.atomic load %flag acquire sys : !tile.ptr<i32>
     ```
   }];
   let arguments = (ins Tile_AtomicKind:$kind, Tile_Pointers:$pointer,
-      Tile_Value:$value, Optional<Tile_Value>:$expected,
+      Optional<Tile_Value>:$value, Optional<Tile_Value>:$expected,
       Optional<Tile_Mask>:$mask, Tile_Ordering:$ordering, Tile_Scope:$scope);
   let results = (outs Tile_Value:$result);
   let assemblyFormat = [{
-    $kind $pointer `,` $value (`expecting` $expected^)? (`if` $mask^)?
+    $kind $pointer (`,` $value^)? (`expecting` $expected^)? (`if` $mask^)?
     $ordering $scope attr-dict `:` type($pointer)
   }];
   let extraClassDeclaration = [{
-    /// Whether the program waits for it: for its result, or only to acquire.
-    bool isAwaited() {
-      return !getResult().use_empty() || getOrdering() == Ordering::Acquire;
+    bool acquires() {
+      return getOrdering() == Ordering::Acquire ||
+             getOrdering() == Ordering::AcquireRelease;
     }
+    bool releases() {
+      return getOrdering() == Ordering::Release ||
+             getOrdering() == Ordering::AcquireRelease;
+    }
+    /// Whether the program waits for it: for its result, or only to acquire.
+    bool isAwaited() { return !getResult().use_empty() || acquires(); }
   }];
   let hasVerifier = 1;
 }
@@ -296,19 +305,33 @@ def Tile_HintOp : Tile_Op<"hint", [Pure, SameOperandsAndResultType]> {
     Cut axis `d` into runs of `values[d]` elements. `contiguous` promises that
     each run counts up by one, and `constant` that each holds one value.
     `multiple_of` promises that every stretch which is known to count up starts
-    at a multiple of `values[d]`; for pointers that is in bytes.
+    at a multiple of `values[d]`, and `each_multiple_of` that every element is a
+    multiple of them all; for pointers that is in bytes. Only the leading
+    `extents` elements, if those are given, have to keep the promise.
 
-    1. There is a value per axis, or one for a scalar.
+    1. There is a positive value and an extent per axis, or one for a scalar.
 
     ```mlir
     %j = tile.hint multiple_of %i [16] : tensor<64xi32>
     ```
   }];
   let arguments = (ins Tile_HintKind:$kind, Tile_Value:$source,
-                       DenseI64ArrayAttr:$values);
+      DenseI64ArrayAttr:$values, OptionalAttr<DenseI64ArrayAttr>:$extents);
   let results = (outs Tile_Value:$result);
-  let assemblyFormat = "$kind $source $values attr-dict `:` type($source)";
+  let assemblyFormat =
+      "$kind $source $values (`within` $extents^)? attr-dict `:` type($source)";
   let hasVerifier = 1;
+}
+
+def Tile_AssumeOp : Tile_Op<"assume", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Promises that every element is true";
+  let description = [{
+    ```mlir
+    tile.assume %positive : i1
+    ```
+  }];
+  let arguments = (ins Tile_Mask:$condition);
+  let assemblyFormat = "$condition attr-dict `:` type($condition)";
 }
 
 //===----------------------------------------------------------------------===//

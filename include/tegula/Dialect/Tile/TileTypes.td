@@ -64,7 +64,8 @@ def Tile_Eviction : Tile_Enum<"Eviction", "when a line leaves the cache", [
 def Tile_AtomicKind : Tile_Enum<"AtomicKind", "how an atomic updates memory", [
   ["Add", "add"], ["Max", "max"], ["Min", "min"], ["UMax", "umax"],
   ["UMin", "umin"], ["And", "and"], ["Or", "or"], ["Xor", "xor"],
-  ["Exchange", "xchg"], ["CompareExchange", "cas"]]>;
+  ["Exchange", "xchg"], ["CompareExchange", "cas"], ["Load", "load"],
+  ["Store", "store"]]>;
 
 def Tile_Ordering : Tile_Enum<"Ordering", "what an atomic orders", [
   ["Relaxed", "relaxed"], ["Acquire", "acquire"], ["Release", "release"],
@@ -78,6 +79,6 @@ def Tile_Precision : Tile_Enum<"Precision", "how a dot reads f32 operands", [
 
 def Tile_HintKind : Tile_Enum<"HintKind", "what a hint promises", [
   ["MultipleOf", "multiple_of"], ["Contiguous", "contiguous"],
-  ["Constant", "constant"]]>;
+  ["Constant", "constant"], ["EachMultipleOf", "each_multiple_of"]]>;
 
 #endif
