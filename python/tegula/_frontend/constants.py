@@ -29,7 +29,7 @@ _IMPURE = frozenset("__import__ breakpoint eval exec globals input open".split()
 _VALUE_CLASSES = frozenset(
     "builtins.NoneType builtins.bytes builtins.complex builtins.ellipsis builtins.float "
     "builtins.int builtins.range builtins.slice builtins.str enum.Enum numpy.bool numpy.bool_ "
-    "numpy.dtype numpy.number re.Pattern torch.device torch.dtype".split()
+    "numpy.dtype numpy.number re.Pattern torch.device torch.dtype torch.finfo torch.iinfo".split()
 )
 _IMMUTABLE_TYPE_FLAG = 1 << 8
 

@@ -84,8 +84,8 @@ _DESCRIPTORS = (
 )
 # Code that uses one of these reads attributes that it does not name.
 _REFLECTION = frozenset(
-    "__dict__ __getattribute__ attrgetter dir format format_map getattr hasattr methodcaller "
-    "vars".split()
+    "__dict__ __getattribute__ __getstate__ __reduce__ __reduce_ex__ attrgetter dir format "
+    "format_map getattr hasattr methodcaller vars".split()
 )
 # And these lead into the interpreter.
 _INTERNALS = frozenset(

@@ -673,7 +673,7 @@ Pair = collections.namedtuple("Pair", ["first", "second"])
 @tegula.jit
 def ordinary(x, MODE: tl.constexpr):
     N: tl.constexpr = tegula.next_power_of_2(int(math.sqrt(GAIN)) + {"a": 1}["a"])
-    pair = Pair(identity(tl.arange(0, N).to(tl.float32)), float("inf"))
+    pair = Pair(identity(tl.arange(0, N).to(tl.float32)), torch.finfo(torch.float16).max)
     if MODE == Mode.FAST and MODE.value == 1:
         for i in range(N):
             tl.store(x + i, tl.argmax(tl.exp(pair.first), 0) + min(N, 2))
