@@ -1,4 +1,4 @@
-"""Atomic updates of global memory."""
+"""Atomic accesses to global memory."""
 
 from __future__ import annotations
 
@@ -10,14 +10,15 @@ from tegula.language._arithmetic import apply, where
 from tegula.language._builder import inlined
 from tegula.language._casts import bits_of, reinterpret, to
 from tegula.language._creation import zeros_like
+from tegula.language._machine import globaltimer
 from tegula.language._memory import as_mask, mask_clause, pointee, stored_value
 from tegula.language._reductions import reduce_or
 from tegula.language._shapes import stretch, stretch_all
-from tegula.language._tensor import as_tensor, emit, method, one_of, tensor
-from tegula.language._types import dtype, pointer_type
+from tegula.language._tensor import as_tensor, describe, emit, if_known, method, one_of, tensor
+from tegula.language._types import dtype, in_memory, int1, pointer_type, uint64
 
-_ORDERINGS = (None, "acquire", "release", "acq_rel", "relaxed")
-_SCOPES = (None, "gpu", "cta", "sys")
+_ORDERINGS = ("acquire", "release", "acq_rel", "relaxed")
+_SCOPES = ("gpu", "cta", "sys")
 
 
 def _check_element(kind: str, element: dtype) -> None:
@@ -42,9 +43,10 @@ def _emit_atomic(kind: str, pointer: tensor, value: tensor, clauses: str) -> ten
     return emit(f"tile.atomic {kind} {operands}{clauses} : {pointer.type._ir}", value.type)
 
 
-def _ordering_clauses(sem: str | None, scope: str | None) -> str:
+def _ordering_clauses(sem: str | None, scope: str | None, strongest: str = "acq_rel") -> str:
+    orderings = _ORDERINGS if strongest == "acq_rel" else (strongest, "relaxed")
     return (
-        f" {one_of(sem, 'sem', _ORDERINGS) or 'acq_rel'} {one_of(scope, 'scope', _SCOPES) or 'gpu'}"
+        f" {one_of(sem or strongest, 'sem', orderings)} {one_of(scope or 'gpu', 'scope', _SCOPES)}"
     )
 
 
@@ -118,3 +120,62 @@ def atomic_cas(
         f" expecting {expected.handle}{mask_clause(None, pointer)}{_ordering_clauses(sem, scope)}"
     )
     return _emit_atomic("cas", pointer, value, clauses)
+
+
+@method
+def atomic_load(
+    pointer: Any, mask: Any = None, sem: str | None = None, scope: str | None = None
+) -> tensor:
+    """Atomically read memory where `mask` is true, and give zero elsewhere. By default it acquires."""
+    element = pointee(pointer)
+    if (mask := as_mask(mask)) is not None:
+        pointer, mask = stretch_all(pointer, mask)
+    clauses = mask_clause(mask, pointer) + _ordering_clauses(sem, scope, "acquire")
+    text = f"tile.atomic load {pointer.handle}{clauses} : {pointer.type._ir}"
+    return to(emit(text, pointer.type.with_element_ty(in_memory(element))), element)
+
+
+@method
+def atomic_store(
+    pointer: Any, val: Any, mask: Any = None, sem: str | None = None, scope: str | None = None
+) -> None:
+    """Atomically write `val` where `mask` is true. By default it releases."""
+    value = to(val, int1) if pointee(pointer, writes=True) is int1 else val
+    clauses = mask_clause(mask, pointer) + _ordering_clauses(sem, scope, "release")
+    _emit_atomic("store", pointer, stored_value(value, pointer), clauses)
+
+
+@inlined
+def _poll(pointer: Any, expected: Any, sem: Any, scope: Any, timeout: Any) -> Any:
+    start = None if timeout is None else globaltimer()
+    waiting = atomic_load(pointer, None, sem, scope) != expected
+    while reduce_or(waiting, None) and (timeout is None or globaltimer() - start < timeout):
+        waiting &= atomic_load(pointer, waiting, sem, scope) != expected
+    return ~waiting
+
+
+@method
+def atomic_poll(
+    pointer: Any,
+    expected_value: Any,
+    sem: str | None = None,
+    scope: str | None = None,
+    timeout_ns: Any = None,
+) -> tensor:
+    """Wait until each integer has been seen to equal `expected_value`, and return where it has.
+
+    That is everywhere, unless `timeout_ns` nanoseconds pass first. By default it acquires.
+    """
+    if not (element := pointee(pointer)).is_int():
+        raise CompilationError(
+            f"tl.atomic_poll needs integers, got {element}", help="keep the flag in another type"
+        )
+    if timeout_ns is not None:
+        time, known = as_tensor(timeout_ns), if_known(timeout_ns)
+        if time.shape or not time.dtype.is_int() or (isinstance(known, int) and known < 0):
+            raise CompilationError(
+                f"timeout_ns is one integer that is not negative, got {describe(timeout_ns)}"
+            )
+        timeout_ns = to(time, uint64)
+    expected = stretch(to(expected_value, element), pointer.shape)
+    return as_tensor(_poll(pointer, expected, sem, scope, timeout_ns))

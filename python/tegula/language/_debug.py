@@ -86,6 +86,14 @@ def device_assert(cond: Any, msg: str = "", mask: Any = None) -> None:
 
 
 @builtin
+def expect_zero(x: Any, mask: Any) -> Any:
+    """Return `x`. With `debug`, stop the launch unless it is zero wherever `mask` is true."""
+    if builder().options.debug:
+        device_assert(as_tensor(x) == 0, "tl.expect_zero got a value that is not zero", mask)
+    return x
+
+
+@builtin
 def assume(cond: Any) -> None:
     """Promise that `cond` holds in every element."""
     if cond is not True:

@@ -22,9 +22,9 @@ from tegula.language._tensor import (
 )
 from tegula.language._types import dtype, in_memory, int1, pointer_type
 
-_LOAD_CACHES = (None, "", ".ca", ".cg", ".cv")
-_STORE_CACHES = (None, "", ".wb", ".cg", ".cs", ".wt")
-_EVICTIONS = (None, "", "evict_first", "evict_last")
+_LOAD_CACHES = (".ca", ".cg", ".cv", ".cs")
+_STORE_CACHES = (".wb", ".cg", ".cs", ".wt")
+_EVICTIONS = ("evict_first", "evict_last")
 
 
 class Window(Composite):
@@ -80,20 +80,20 @@ def stored_value(value: Any, pointer: tensor) -> tensor:
 
 def _policy_clauses(cache: str | None, caches: tuple[Any, ...], eviction: str | None) -> str:
     text = ""
-    if one_of(cache, "cache_modifier", caches):
-        text += f" cache {str(cache)[1:]}"
-    if one_of(eviction, "eviction_policy", _EVICTIONS):
-        text += f" evict {str(eviction).removeprefix('evict_')}"
+    if (name := str(cache or "none").removeprefix(".")) != "none":
+        text += f" cache {one_of(f'.{name}', 'cache_modifier', caches)[1:]}"
+    if eviction not in (None, "", "evict_normal"):
+        text += f" evict {one_of(eviction, 'eviction_policy', _EVICTIONS).removeprefix('evict_')}"
     return text
 
 
 def _swizzle_clause(swizzle: Any, pointer: tensor) -> str:
-    from tegula.layout._values import find_shared_offsets
-
     if pointer.numel == 1:
         raise CompilationError("one element cannot be swizzled", help="leave `swizzle` out")
     refuse_padding(pointer, "a swizzle")
-    offsets = ", ".join(map(str, find_shared_offsets(swizzle, pointer.shape)))
+    if not hasattr(swizzle, "_shared_offsets"):
+        raise TypeError(f"a swizzle is a Swizzle, Layout or ComposedLayout, got {swizzle!r}")
+    offsets = ", ".join(map(str, swizzle._shared_offsets(pointer.shape)))
     return f" {{tile.shared_offsets = array<i32: {offsets}>}}"
 
 

@@ -45,9 +45,12 @@ class Methods:
     atomic_add = _atomics.atomic_add
     atomic_and = _atomics.atomic_and
     atomic_cas = _atomics.atomic_cas
+    atomic_load = _atomics.atomic_load
     atomic_max = _atomics.atomic_max
     atomic_min = _atomics.atomic_min
     atomic_or = _atomics.atomic_or
+    atomic_poll = _atomics.atomic_poll
+    atomic_store = _atomics.atomic_store
     atomic_xchg = _atomics.atomic_xchg
     atomic_xor = _atomics.atomic_xor
     cast = _casts.cast

@@ -52,6 +52,10 @@ def _size(shape: Any) -> int:
 class _Map(abc.ABC):
     """A function from coordinates to offsets, which count elements."""
 
+    def _shared_offsets(self, shape: tuple[int, ...]) -> list[int]:
+        """What each bit of a tile's row-major index XORs into its offset: the compiler's form."""
+        return _find_shared_offsets(self, shape)
+
     @abc.abstractmethod
     def __call__(self, *coordinate: Any) -> int: ...
 
@@ -254,13 +258,6 @@ class ComposedLayout(_Map):
 
     def __str__(self) -> str:
         return f"{self.outer} o {self.offset} o {self.inner}"
-
-
-def find_shared_offsets(layout: Any, shape: tuple[int, ...]) -> list[int]:
-    """What each bit of a tile's row-major index XORs into its offset, which is the compiler's form."""
-    if not isinstance(layout, _Map):
-        raise TypeError(f"a swizzle is a Swizzle, Layout or ComposedLayout, got {layout!r}")
-    return _find_shared_offsets(layout, shape)
 
 
 @functools.lru_cache(maxsize=64)

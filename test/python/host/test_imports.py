@@ -54,7 +54,7 @@ def find_cycles(root):
 
 
 def test_no_package_is_in_a_cycle():
-    assert set(find_cycles(ROOT)) <= {"tegula.language", "tegula.layout"}
+    assert find_cycles(ROOT) == []
 
 
 @pytest.mark.parametrize(

@@ -34,11 +34,9 @@ def assert_same_bits(actual, expected):
     assert_same([bits(x) for x in actual], [bits(x) for x in expected])
 
 
+@pytest.mark.parametrize("target", TL_TYPES, ids=str)
 @pytest.mark.parametrize(
-    ("values", "target"),
-    [(torch.tensor(REALS), dtype) for dtype in (*FLOATS, torch.float8_e4m3fn, torch.bool)]
-    + [(torch.tensor(WHOLES), dtype) for dtype in TL_TYPES],
-    ids=lambda x: str(getattr(x, "dtype", x)),
+    "values", [torch.tensor(REALS), torch.tensor(WHOLES)], ids=["floats", "integers"]
 )
 def test_a_constant_converts_as_a_loaded_value_does(values, target):
     source, target, numbers = TL_TYPES[values.dtype], TL_TYPES[target], values.tolist()

@@ -75,6 +75,20 @@ def test_a_failed_assertion_stops_the_launch():
     assert b"not positive" in child.stdout + child.stderr
 
 
+@pytest.mark.skipif(DEVICE != "cpu", reason="on a GPU it spoils the process's context")
+def test_expected_zeros_are_checked_only_with_debug():
+    @tegula.jit
+    def kernel(x, n):
+        i = tl.arange(0, 4)
+        tl.store(x + i, tl.expect_zero(tl.load(x + i), i < n) + 1)
+
+    x = torch.tensor([0.0, 0, 5, 5])
+    assert launch(kernel, (1,), x, 2, debug=True)[0].tolist() == [1, 1, 6, 6]
+    assert launch(kernel, (1,), x, 3)[0].tolist() == [1, 1, 6, 6]
+    with pytest.raises(tegula.SimulationError, match="not zero"):
+        launch(kernel, (1,), x, 3, debug=True)
+
+
 def test_clocks_do_not_run_backwards():
     def read():
         cycles, time = tl.clock(), tl.globaltimer()

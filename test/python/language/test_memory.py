@@ -41,6 +41,7 @@ def copy_with_policies(x, out, LOAD: tl.constexpr, STORE: tl.constexpr, EVICT: t
         (".cg", ".cg", "evict_last"),
         (".cv", ".cs", ""),
         (None, ".wt", None),
+        (".cs", "none", "evict_normal"),
     ],
     ids=str,
 )

@@ -21,11 +21,14 @@ TRITON_3_6 = """
     swizzle2d target_info tensor tensor_descriptor topk trans tuple uint16 uint32 uint64 uint8
     uint_to_uniform_float umulhi view void where xor_sum zeros zeros_like
 """
-TRITON_3_9 = "aggregate_replace squeeze to_tensor unsqueeze"
+TRITON_3_9 = """
+    aggregate_replace atomic_load atomic_poll atomic_store expect_zero squeeze to_tensor unsqueeze
+"""
 ADDITIONS = "clock dequantize extern_elementwise globaltimer launch make_view prefetch"
 
 METHODS = """
     T abs advance argmax argmin associative_scan atomic_add atomic_and atomic_cas atomic_max
+    atomic_load atomic_poll atomic_store
     atomic_min atomic_or atomic_xchg atomic_xor broadcast_to cast cdiv ceil cos cumprod cumsum erf
     exp exp2 expand_dims flip floor gather histogram item log log2 logical_and logical_or max min
     numel permute ravel reduce reduce_or reshape rsqrt sigmoid sin softmax sort split sqrt sqrt_rn
