@@ -31,7 +31,7 @@ from tegula.language._constexpr import ConstexprFunction, constexpr, like, unwra
 from tegula.language._tensor import Composite, tensor, tensors_in
 from tegula.language._windows import tensor_descriptor
 
-TILE_IR_VERSION = 1
+TILE_IR_VERSION = 2
 MAX_CALL_DEPTH = 32
 _TAKEN_SYMBOL = re.compile(
     r"_|WARP_SZ|function_name|inlined_at|vprintf|__(assertfail|nv|oc[mk]l).*"
