@@ -14,7 +14,6 @@ from tegula._frontend.constants import MISSING, is_constant
 from tegula._frontend.dependencies import Dependencies, Dependency
 from tegula._frontend.function import KernelFunction
 from tegula._frontend.python_builtins import REPLACEMENTS
-from tegula._frontend.scope import find_attribute
 from tegula._frontend.statements import FunctionEvaluator
 from tegula.errors import CompilationError
 from tegula.language import _debug, _edition, _protocol, _types
@@ -227,7 +226,7 @@ class _KernelEmitter:
         if _protocol.follows_protocol(callee):
             return call(_protocol.call_builtin, (callee, *args), kwargs)
         if callee is getattr or callee is hasattr:
-            if (value := find_attribute(self._dependencies, *args[:2])) is not MISSING:
+            if (value := self._dependencies.attribute(*args[:2])) is not MISSING:
                 return value if callee is getattr else True
             return unwrap(callee(*args, **kwargs))
         if callee.__hash__ is not None and callee in REPLACEMENTS:

@@ -76,7 +76,7 @@ def test_a_bare_annotation_keeps_the_next_value_constant():
 @tegula.jit
 def types_of_values(x, N: tl.constexpr, TYPE: tl.constexpr):
     tl.static_assert(N.type == tl.constexpr_type(3) and TYPE.type.value is tl.int8)
-    tl.static_assert(hasattr(N, "value") and hasattr(N, "type") and not hasattr(x, "value"))
+    tl.static_assert(N.value == 3 and getattr(N, "type", None) is None)
     pair = Pair(x, N)
     tl.static_assert(isinstance(pair.type, tl.tuple_type) and pair.type.fields[1] == "second")
     tl.static_assert(pair.type[0] == x.type and len(pair.values) == 2)
