@@ -199,6 +199,16 @@ def _keep_better(beats: Any, x: tensor, i: tensor, y: tensor, j: tensor) -> tupl
     return where(wins, x, y), where(wins, i, j)
 
 
+@builtin
+def keep_larger(x: tensor, i: tensor, y: tensor, j: tensor) -> tuple[tensor, tensor]:
+    return _keep_better(operator.gt, x, i, y, j)
+
+
+@builtin
+def keep_smaller(x: tensor, i: tensor, y: tensor, j: tensor) -> tuple[tensor, tensor]:
+    return _keep_better(operator.lt, x, i, y, j)
+
+
 def widen_to_32_bits(x: tensor) -> tensor:
     if x.dtype.primitive_bitwidth >= 32:
         return x
@@ -218,10 +228,7 @@ def _extreme(name: str, input: Any, axis: Any, return_indices: bool, keep_dims: 
         indices = with_shape(arange(0, x.numel), x.shape)
     else:
         indices = positions(x.shape, as_axis(axis, len(x.shape)))
-    beats = operator.gt if name == "max" else operator.lt
-    return reduce(
-        (x, indices), axis, builtin(lambda *pairs: _keep_better(beats, *pairs)), keep_dims
-    )
+    return reduce((x, indices), axis, keep_larger if name == "max" else keep_smaller, keep_dims)
 
 
 @method

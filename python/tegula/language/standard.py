@@ -3,13 +3,15 @@
 from typing import Any
 
 from tegula.language import *  # noqa: F403
-from tegula.language import _arithmetic, _sorting
+from tegula.language import _arithmetic, _reductions, _sorting
 from tegula.language._builder import builtin
 from tegula.language._constexpr import constexpr_function
 from tegula.language._tensor import tensor
 
 _sum_combine, _prod_combine = _arithmetic.add, _arithmetic.mul
 _elementwise_max, _elementwise_min = _arithmetic.maximum, _arithmetic.minimum
+_argmax_combine_tie_break_left = _argmax_combine_tie_break_fast = _reductions.keep_larger
+_argmin_combine_tie_break_left = _argmin_combine_tie_break_fast = _reductions.keep_smaller
 
 
 @constexpr_function

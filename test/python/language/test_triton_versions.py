@@ -44,6 +44,23 @@ def test_the_smallest_elements(length, k):
     assert_same(compute(lambda x: tl.topk(x, k, descending=False), x), x.sort().values[:, :k])
 
 
+def test_the_private_helpers_that_libraries_import():
+    x, core, standard = normal((8,)), tl.core, tl.standard
+
+    def results(x):
+        pairs = x, tl.arange(0, 8)
+        return (
+            tl.reduce(pairs, 0, standard._argmin_combine_tie_break_left)[1],
+            tl.reduce(x, 0, standard._elementwise_max),
+            standard.sort_impl(x, 2),
+        )
+
+    assert_same(compute(results, x), (x.argmin().int(), x.max(), x.sort().values[:2]))
+    assert core._unwrap_shape(core._unwrap_iterable([(tl.constexpr(2), 4)])) == [2, 4]
+    assert (core.validate_block_shape([2, 4]), core.get_primitive_bitwidth("bf16")) == (8, 16)
+    assert core.is_negative_zero(-0.0) and not core.is_negative_zero(0.0)
+
+
 @tegula.jit
 def walrus(x, n):
     squares = (y := x + 1) * y
