@@ -1,9 +1,10 @@
-"""Differently written relatives of the yardstick's kernels. Loaded once per compiler."""
+"""Differently written relatives of the yardstick's kernels."""
 
-from dsl import dsl, tl
+import triton
+import triton.language as tl
 
 
-@dsl.jit
+@triton.jit
 def batched_linear(x, w, bias, out, M, N, K, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
     m, n, batch = tl.program_id(0) * BM, tl.program_id(1) * BN, tl.program_id(2)
     px = tl.make_block_ptr(x + batch * M * K, (M, K), (K, 1), (m, 0), (BM, BK), (1, 0))
@@ -19,7 +20,7 @@ def batched_linear(x, w, bias, out, M, N, K, BM: tl.constexpr, BN: tl.constexpr,
     tl.store(result, (total * tl.sigmoid(total)).to(tl.bfloat16), boundary_check=(0, 1))
 
 
-@dsl.jit
+@triton.jit
 def split_k(a, b, out, N, K, PARTS: tl.constexpr,
             BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):  # fmt: skip
     m = tl.program_id(0) * BM + tl.arange(0, BM)
@@ -34,7 +35,7 @@ def split_k(a, b, out, N, K, PARTS: tl.constexpr,
     tl.atomic_add(out + m[:, None] * N + n[None, :], total, sem="relaxed")
 
 
-@dsl.jit
+@triton.jit
 def experts(x, w, tokens, choices, out, N, K, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
     rows = tl.load(tokens + tl.program_id(1) * BM + tl.arange(0, BM))
     expert = tl.load(choices + tl.program_id(1) * BM // 64).to(tl.int64)
@@ -49,7 +50,7 @@ def experts(x, w, tokens, choices, out, N, K, BM: tl.constexpr, BN: tl.constexpr
     tl.store(out + rows[:, None] * N + n[None, :], total)
 
 
-@dsl.jit
+@triton.jit
 def ragged_attention(q, k, v, bias, lengths, out, S, D: tl.constexpr, HAS_BIAS: tl.constexpr,
                      BM: tl.constexpr, BN: tl.constexpr):  # fmt: skip
     """Four heads of queries share one of keys and values."""
@@ -77,7 +78,7 @@ def ragged_attention(q, k, v, bias, lengths, out, S, D: tl.constexpr, HAS_BIAS: 
     tl.store(out + at, result / total[:, None])
 
 
-@dsl.jit
+@triton.jit
 def packed_weights(a, packed, scales, out, M, N, K, group,
                    BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):  # fmt: skip
     """Eight weights a word, down the columns, and a scale for each group of rows."""
@@ -94,7 +95,7 @@ def packed_weights(a, packed, scales, out, M, N, K, group,
     tl.store(out + m[:, None] * N + n[None, :], total, mask=m[:, None] < M)
 
 
-@dsl.jit
+@triton.jit
 def block_scaled(a, b, a_scales, b_scales, out, N, K, BM: tl.constexpr, BN: tl.constexpr):
     """8-bit floats, scaled by 1 x 128 blocks of A and 128 x 128 blocks of B."""
     m = tl.program_id(0) * BM + tl.arange(0, BM)
@@ -109,7 +110,7 @@ def block_scaled(a, b, a_scales, b_scales, out, N, K, BM: tl.constexpr, BN: tl.c
     tl.store(out + m[:, None] * N + n[None, :], total)
 
 
-@dsl.jit
+@triton.jit
 def paged_attention(q, k, v, pages, out, S, D: tl.constexpr, BN: tl.constexpr):
     """One step of decoding for 16 heads that share keys and values, in pages of 16 tokens."""
     d = tl.arange(0, D)
@@ -131,7 +132,7 @@ def paged_attention(q, k, v, pages, out, S, D: tl.constexpr, BN: tl.constexpr):
     tl.store(out + at, result / total[:, None])
 
 
-@dsl.jit
+@triton.jit
 def packed_attention(q, k, v, starts, out, HEADS: tl.constexpr, D: tl.constexpr,
                      WIDE: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr):  # fmt: skip
     """Causal, over sequences that lie end to end, with heads that are padded by hand."""
@@ -160,7 +161,7 @@ def packed_attention(q, k, v, starts, out, HEADS: tl.constexpr, D: tl.constexpr,
     tl.store(out + at, result / total[:, None], mask=(rows[:, None] < length) & (d[None, :] < D))
 
 
-@dsl.jit
+@triton.jit
 def linear_attention(q, k, v, out, S, D: tl.constexpr, BT: tl.constexpr, BV: tl.constexpr):
     """Chunk by chunk, with a state that is both a sum and a factor."""
     t, d = tl.arange(0, BT), tl.arange(0, D)
@@ -174,7 +175,7 @@ def linear_attention(q, k, v, out, S, D: tl.constexpr, BT: tl.constexpr, BV: tl.
         state += tl.dot(tk.T, tv)
 
 
-@dsl.jit
+@triton.jit
 def recurrence(x, decay, out, S, C, BLOCK: tl.constexpr):
     at = tl.program_id(1) * S * C + tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     state = tl.zeros((BLOCK,), tl.float32)
@@ -184,7 +185,7 @@ def recurrence(x, decay, out, S, C, BLOCK: tl.constexpr):
         at += C
 
 
-@dsl.jit
+@triton.jit
 def layer_norm(x, weight, out, cols, BLOCK: tl.constexpr):
     """Three passes over a row of any length."""
     x += tl.program_id(0) * cols
@@ -205,7 +206,7 @@ def layer_norm(x, weight, out, cols, BLOCK: tl.constexpr):
         tl.store(out + tl.program_id(0) * cols + c, result, mask=c < cols)
 
 
-@dsl.jit
+@triton.jit
 def norm_gradient(x, dy, dx, weight_sums, rows, cols, BLOCK: tl.constexpr):
     """Few programs, each with many rows."""
     c = tl.arange(0, BLOCK)
@@ -219,7 +220,7 @@ def norm_gradient(x, dy, dx, weight_sums, rows, cols, BLOCK: tl.constexpr):
     tl.store(weight_sums + tl.program_id(0) * cols + c, total, mask=c < cols)
 
 
-@dsl.jit
+@triton.jit
 def matrix_vector(w, x, out, K, BN: tl.constexpr, BK: tl.constexpr):
     n = tl.program_id(0) * BN + tl.arange(0, BN)
     total = tl.zeros((BN, BK), tl.float32)
@@ -229,7 +230,7 @@ def matrix_vector(w, x, out, K, BN: tl.constexpr, BK: tl.constexpr):
     tl.store(out + n, tl.sum(total, 1))
 
 
-@dsl.jit
+@triton.jit
 def column_sums(x, out, rows, cols, BM: tl.constexpr, BN: tl.constexpr):
     c = tl.program_id(0) * BN + tl.arange(0, BN)
     total = tl.zeros((BM, BN), tl.float32)

@@ -1,0 +1,1 @@
+"""Measurements of Tegula. README.md says which to run for what."""

@@ -1,0 +1,1 @@
+"""Times several builds of Tegula, Triton and the vendor's libraries on one GPU."""

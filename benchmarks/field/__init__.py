@@ -1,0 +1,1 @@
+"""Kernels from vLLM, flash-linear-attention and torch.compile, at production sizes."""
