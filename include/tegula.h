@@ -51,6 +51,14 @@ typedef struct tegula_kernel {
 tegula_status tegula_launch(tegula_kernel *kernel, void *stream,
                             const int64_t *arguments);
 
+/* The same for a kernel that has a part for each target and configuration. */
+tegula_status tegula_launch_parts(tegula_kernel *parts, size_t count,
+                                  void *stream, const int64_t *arguments);
+
+/* Loads now what launches in that context would load when they first need it.
+ */
+tegula_status tegula_preload(tegula_kernel *parts, size_t count);
+
 #ifdef __cplusplus
 }
 #endif

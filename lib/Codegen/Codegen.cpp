@@ -10,6 +10,7 @@
 #include "llvm/IR/Module.h"
 #include "llvm/IR/Verifier.h"
 #include "llvm/MC/TargetRegistry.h"
+#include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/SourceMgr.h"
 #include "llvm/Support/TargetSelect.h"
@@ -140,6 +141,38 @@ static std::string emitAssembly(Module &module, TargetMachine &machine) {
   return ptx;
 }
 
+/// Runs a pass of the target's own.
+static void runPass(StringRef name, Module &module, TargetMachine &machine) {
+  LoopAnalysisManager loops;
+  FunctionAnalysisManager functions;
+  CGSCCAnalysisManager components;
+  ModuleAnalysisManager modules;
+  PassBuilder builder(&machine);
+  builder.registerModuleAnalyses(modules);
+  builder.registerFunctionAnalyses(functions);
+  builder.crossRegisterProxies(loops, functions, components, modules);
+  ModulePassManager passes;
+  cantFail(builder.parsePassPipeline(passes, name));
+  passes.run(module, modules);
+}
+
+/// Marks the hidden arguments that AMD's kernels never read. Otherwise HIP sets
+/// up a hostcall buffer and a heap for each.
+static void dropHiddenArguments(Module &module, TargetMachine &machine) {
+  // The pass also sees that no accumulation register is named, and would forbid
+  // them all.
+  constexpr StringRef kAccumulators = "amdgpu-agpr-alloc";
+  DenseMap<Function *, Attribute> chosen;
+  for (Function &function : module)
+    chosen[&function] = function.getFnAttribute(kAccumulators);
+  runPass("amdgpu-attributor", module, machine);
+  for (Function &function : module) {
+    function.removeFnAttr(kAccumulators);
+    if (Attribute attribute = chosen.lookup(&function); attribute.isValid())
+      function.addFnAttr(attribute);
+  }
+}
+
 static Error verify(const Module &module) {
   std::string problems;
   raw_string_ostream stream(problems);
@@ -177,7 +210,12 @@ CompiledKernel codegen::compileKernel(std::string_view tileIR,
                                                codegenOptions.libraries)
                           : linkLibraries(module, codegenOptions.libraries))
       return error;
+    // This answers libdevice's questions before `optimize` tells it to flush.
+    if (!codegenOptions.librariesFlush && module.getTargetTriple().isNVPTX())
+      runPass("nvvm-reflect", module, *workspace.machine);
     optimize(module, *workspace.machine);
+    if (amd::isChip(result.plan.target))
+      dropHiddenArguments(module, *workspace.machine);
     raw_string_ostream(result.llvmIR) << module;
     if (codegenOptions.ptxVersion)
       result.ptx = emitAssembly(module, *workspace.machine);

@@ -1,5 +1,9 @@
 #include "tegula/Runtime/Bundle.h"
 
+#include <algorithm>
+#include <set>
+#include <utility>
+
 using namespace tegula;
 using namespace tegula::runtime;
 
@@ -11,54 +15,95 @@ static LaunchPlan parsePlan(std::string_view text) {
   return std::move(*plan);
 }
 
-Bundle::Bundle(std::string_view signature) : signature(parsePlan(signature)) {}
-
-void Bundle::add(std::string_view text, std::string binary) {
-  LaunchPlan plan = parsePlan(text);
-  if (plan.parameters.size() != getNumParameters())
-    throw FormatError("a variant of " + signature.name +
+static void checkParameters(const LaunchPlan &plan, size_t count) {
+  if (plan.parameters.size() != count)
+    throw FormatError("a variant of " + plan.name +
                       " does not have its parameters");
-  variants.emplace_back(std::move(plan), std::move(binary));
 }
 
-std::string_view Bundle::chooseTarget(const Device &device) const {
-  std::string_view best;
-  int bestRank = 0;
-  for (const Kernel &variant : variants) {
-    const std::string &target = variant.getPlan().target;
-    if (int rank = device.rank(target); rank > bestRank)
-      std::tie(best, bestRank) = std::pair<std::string_view, int>(target, rank);
+void Bundle::addInterface(std::string_view text) {
+  const LaunchPlan &plan = interfaces.emplace_back(parsePlan(text));
+  checkParameters(plan, getNumParameters());
+}
+
+void Bundle::add(std::string_view text, std::string code) {
+  LaunchPlan plan = parsePlan(text);
+  checkParameters(plan, getNumParameters());
+  variants.emplace_back(std::move(plan), std::move(code), interfaces.back());
+}
+
+const std::vector<Bundle::Variant *> &
+Bundle::getVariants(const Device &device) {
+  std::scoped_lock lock(mutex);
+  std::vector<Variant *> &found = usable[&device];
+  if (!found.empty())
+    return found;
+
+  const DeviceProperties &properties = device.getProperties();
+  auto getRank = [&](const Variant &variant) {
+    return device.rank(variant.getPlan().target, variant.isAssembly());
+  };
+  // A variant relies on those before it, so a target must fit as a whole.
+  std::set<int> tooLarge;
+  for (const Variant &variant : variants)
+    if (std::cmp_less(properties.sharedBytes, variant.getPlan().sharedBytes))
+      tooLarge.insert(getRank(variant));
+  int best = 1;
+  for (Variant &variant : variants) {
+    int rank = getRank(variant);
+    if (rank < best || tooLarge.contains(rank))
+      continue;
+    if (std::exchange(best, rank) < rank)
+      found.clear();
+    found.push_back(&variant);
   }
-  if (bestRank == 0)
-    throw UnknownDeviceError(signature.name + " was not compiled for " +
-                             device.getProperties().name + " (" +
-                             device.getProperties().chip +
-                             ")\nhelp: add a --target for it");
-  return best;
+  if (found.empty())
+    throw UnknownDeviceError(
+        interfaces.front().name + " was not compiled for " + properties.name +
+        " (" + properties.chip + ")\nhelp: add a --target for it");
+  return found;
+}
+
+void Bundle::load(Device &device) {
+  for (Variant *variant : getVariants(device))
+    variant->load(device);
+}
+
+static const Expression *findBrokenGuard(const LaunchPlan &plan,
+                                         const LaunchValues &values) {
+  auto found = std::ranges::find(plan.guards, 0, [&](const Expression &guard) {
+    return guard.evaluate(values);
+  });
+  return found == plan.guards.end() ? nullptr : &*found;
 }
 
 void Bundle::launch(Device &device, LaunchValues values,
                     const LaunchOptions &options) {
-  std::string_view target = chooseTarget(device);
+  const std::vector<Variant *> &candidates = getVariants(device);
   values.storages.resize(values.arguments.size());
   values.multiprocessors = device.getProperties().multiprocessors;
-  for (const Expression &hint : signature.guards)
-    if (!hint.evaluate(values))
-      throw BrokenHintError("the arguments of " + signature.name +
-                            " break its signature, which promises " +
-                            hint.str());
-  for (int axis = 0; axis < 3; ++axis)
-    values.grid[axis] = signature.grid[axis].evaluate(values);
 
-  for (Kernel &variant : variants) {
-    const LaunchPlan &plan = variant.getPlan();
-    if (plan.target != target)
+  const LaunchPlan *interface = nullptr;
+  bool applies = false, anyApplies = false;
+  for (Variant *variant : candidates) {
+    if (std::exchange(interface, &variant->interface) != &variant->interface)
+      applies = !findBrokenGuard(*interface, values);
+    if (!applies)
       continue;
-    for (unsigned index : plan.getStoragesRead())
+    anyApplies = true;
+    for (int axis = 0; axis < 3; ++axis)
+      values.grid[axis] = interface->grid[axis].evaluate(values);
+    for (unsigned index : variant->getStoragesRead())
       if (values.storages[index].end == Storage().end)
         values.storages[index] = device.findStorage(values.arguments[index]);
-    if (variant.check(values) != Fit::Wrong)
-      return variant.launch(device, values, options);
+    if (variant->check(values) != Fit::Wrong)
+      return variant->launch(device, values, options);
   }
-  throw FormatError(signature.name + " lacks its general variant");
+
+  const LaunchPlan &first = candidates.front()->interface;
+  if (!anyApplies)
+    throw BrokenHintError("the arguments of " + first.name +
+                          " break its signature, which promises " +
+                          findBrokenGuard(first, values)->str());
+  throw FormatError(first.name + " lacks its general variant");
 }

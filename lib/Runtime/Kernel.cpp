@@ -33,6 +33,12 @@ std::optional<Grid> runtime::evaluateGrid(const LaunchPlan &plan,
   return isEmpty ? std::nullopt : std::optional(grid);
 }
 
+bool Kernel::isLoaded(const Device &device) {
+  std::scoped_lock lock(mutex);
+  auto entry = functions.find(&device);
+  return entry != functions.end() && entry->second;
+}
+
 const Function &Kernel::load(Device &device) {
   if (const auto *entry = last.load(); entry && entry->first == &device)
     return *entry->second;

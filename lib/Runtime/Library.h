@@ -52,11 +52,20 @@ protected:
   };
 
   /// Every vendor gives these the same parameters and flags.
-  struct Events {
+  struct Streams {
     Entry<Handle *, unsigned> create;
     Entry<Handle, Handle> record;
     Entry<Handle, Handle, unsigned> wait;
     Entry<Handle> destroy;
+    Entry<Handle, int *> isCapturing;
+    Entry<Handle> synchronize;
+
+    void finish(Handle stream) const {
+      int status = 0;
+      isCapturing(stream, &status);
+      if (!status)
+        synchronize(stream);
+    }
 
     void orderStreams(Handle stream, Handle other) const {
       constexpr unsigned kWithoutTiming = 2;

@@ -1,12 +1,13 @@
 #include "Arguments.h"
 
+#include "Tensors.h"
+
 #include "llvm/ADT/APFloat.h"
 #include "llvm/ADT/STLFunctionalExtras.h"
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/MathExtras.h"
 
 #include <bit>
-#include <map>
 
 using namespace tegula;
 using namespace tegula::python;
@@ -41,10 +42,6 @@ const ScalarType *python::findScalarType(std::string_view name) {
   return type == std::end(types) ? nullptr : type;
 }
 
-static py::object callMethod(py::handle object, py::handle name) {
-  return checked(PyObject_CallMethodNoArgs(object.ptr(), name.ptr()));
-}
-
 py::object python::getAttribute(py::handle object, py::handle name) {
   return checked(PyObject_GetAttr(object.ptr(), name.ptr()));
 }
@@ -58,12 +55,6 @@ int64_t python::toInteger(py::handle number) {
   if (value == -1 && PyErr_Occurred())
     throw py::error_already_set();
   return value;
-}
-
-Storage python::readStorage(py::handle tensor) {
-  py::object storage = callMethod(tensor, "untyped_storage"_interned);
-  int64_t begin = toInteger(callMethod(storage, "data_ptr"_interned));
-  return {begin, begin + toInteger(callMethod(storage, "nbytes"_interned))};
 }
 
 /// The Python half of this file.
@@ -87,64 +78,9 @@ static ArgumentKind getKind(py::handle object) {
   return last.second;
 }
 
-namespace {
-
-/// A method without arguments or a property, of one class. If it is written in
-/// C it is called directly, since Python's way there takes as long as the call.
-class Accessor {
-public:
-  Accessor(py::handle type, py::handle name, bool isMethod)
-      : name(name), isMethod(isMethod) {
-    py::object found = py::getattr(type, name, py::none());
-    if (Py_IS_TYPE(found.ptr(), &PyGetSetDescr_Type) && !isMethod)
-      property = reinterpret_cast<PyGetSetDescrObject *>(found.ptr())->d_getset;
-    else if (Py_IS_TYPE(found.ptr(), &PyMethodDescr_Type) && isMethod)
-      method = reinterpret_cast<PyMethodDescrObject *>(found.ptr())->d_method;
-  }
-
-  /// Null after an error.
-  PyObject *operator()(py::handle object) const {
-    if (property)
-      return property->get(object.ptr(), property->closure);
-    if (method && method->ml_flags == METH_NOARGS)
-      return method->ml_meth(object.ptr(), nullptr);
-    return isMethod ? PyObject_CallMethodNoArgs(object.ptr(), name.ptr())
-                    : PyObject_GetAttr(object.ptr(), name.ptr());
-  }
-
-private:
-  py::handle name;
-  bool isMethod;
-  const PyGetSetDef *property = nullptr;
-  const PyMethodDef *method = nullptr;
-};
-
-struct TensorClass {
-  py::handle type;
-  Accessor address{type, "data_ptr"_interned, true};
-  Accessor device{type, "get_device"_interned, true};
-  Accessor elementType{type, "dtype"_interned, false};
-};
-
-} // namespace
-
-/// `getKind` must have seen the tensor, which keeps its class alive.
-static const TensorClass &getTensorClass(py::handle tensor) {
-  static std::map<PyObject *, TensorClass> known;
-  static const TensorClass *last = nullptr;
-  py::handle type = py::type::handle_of(tensor);
-  if (last && type.is(last->type))
-    return *last;
-  auto entry = known.find(type.ptr());
-  if (entry == known.end())
-    entry = known.emplace(type.ptr(), TensorClass{type}).first;
-  last = &entry->second;
-  return *last;
-}
-
 py::object python::findElementType(py::handle object) {
-  if (getKind(object) == ArgumentKind::Tensor)
-    return checked(getTensorClass(object).elementType(object));
+  if (ArgumentKind kind = getKind(object); kind <= ArgumentKind::Tensor)
+    return readElementType(object, kind == ArgumentKind::PlainTensor);
   return py::getattr(object, "dtype"_interned, py::handle());
 }
 
@@ -204,7 +140,9 @@ py::object ArgumentReader::readConstant(py::handle argument) {
   ArgumentKind kind = getKind(argument);
   if (kind == ArgumentKind::Constexpr)
     return readConstant(getAttribute(argument, "value"_interned));
-  if (kind == ArgumentKind::Tensor ||
+  if (kind == ArgumentKind::Number)
+    return readConstant(py::float_(keep(argument)));
+  if (kind <= ArgumentKind::Tensor ||
       Py_TYPE(object)->tp_hash == PyObject_HashNotImplemented)
     fail(PyExc_TypeError,
          std::string("must be a constant, but is a ") +
@@ -218,11 +156,12 @@ py::object ArgumentReader::readValue(py::handle argument) {
   if (PyLong_Check(object) || PyFloat_CheckExact(object))
     return readNumber(argument);
 
-  switch (getKind(argument)) {
+  switch (ArgumentKind kind = getKind(argument)) {
+  case ArgumentKind::PlainTensor:
   case ArgumentKind::Tensor:
-    return readTensor(argument);
+    return addTensor(argument, kind == ArgumentKind::PlainTensor);
   case ArgumentKind::Array:
-    addPointer(argument, argument.attr("address"), -1);
+    addPointer(argument, toInteger(argument.attr("address")), {}, -1);
     return argument.attr("dtype");
   case ArgumentKind::Tuple:
     return makeEntry({"tuple"_interned, py::type::handle_of(argument)},
@@ -230,6 +169,7 @@ py::object ArgumentReader::readValue(py::handle argument) {
                      [&](py::handle item) { return readValue(item); });
   case ArgumentKind::Descriptor:
     return readDescriptor(argument);
+  case ArgumentKind::Number:
   case ArgumentKind::Foreign:
     return readValue(getHelper("adapt")(argument, slot->name));
   default:
@@ -296,27 +236,28 @@ py::object ArgumentReader::readScalar(py::handle number,
   return keep(type.entry);
 }
 
-py::object ArgumentReader::readTensor(py::handle tensor) {
-  const TensorClass &accessors = getTensorClass(tensor);
-  auto address = py::reinterpret_steal<py::object>(accessors.address(tensor));
-  if (!address)
+py::object ArgumentReader::addTensor(py::handle tensor, bool isPlain) {
+  try {
+    TensorFacts facts = readTensor(tensor, isPlain);
+    addPointer(tensor, facts.address, facts.storage, facts.device);
+    return std::move(facts.elementType);
+  } catch (py::error_already_set &error) {
+    if (!error.matches(PyExc_RuntimeError))
+      throw;
     fail(PyExc_TypeError,
-         "has no plain memory: " +
-             std::string(py::str(py::error_already_set().value())) +
+         "has no plain memory: " + std::string(py::str(error.value())) +
              "\nhelp: pass a dense tensor, or a sparse one's values and "
-             "indices");
-  addPointer(tensor, address,
-             static_cast<int>(toInteger(checked(accessors.device(tensor)))));
-  return checked(accessors.elementType(tensor));
+             "indices; under torch.func, launch from a custom operator");
+  }
 }
 
-void ArgumentReader::addPointer(py::handle array, py::handle address,
-                                int arrayDevice) {
+void ArgumentReader::addPointer(py::handle array, int64_t address,
+                                Storage storage, int arrayDevice) {
   devicesDiffer |= !pointers.empty() && arrayDevice != device;
   device = arrayDevice;
-  pointers.push_back(
-      {static_cast<unsigned>(values.arguments.size()), slot, keep(array)});
-  values.arguments.push_back(toInteger(address));
+  pointers.push_back({static_cast<unsigned>(values.arguments.size()), slot,
+                      keep(array), storage});
+  values.arguments.push_back(address);
 }
 
 py::object ArgumentReader::readDescriptor(py::handle descriptor) {

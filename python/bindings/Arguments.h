@@ -68,12 +68,15 @@ const ScalarType *findScalarType(std::string_view name);
 
 /// What to do with the objects of a class. `classify` in arguments.py decides.
 enum class ArgumentKind : uint8_t {
+  PlainTensor,
   Tensor,
   Array,
   Tuple,
   Descriptor,
   Constexpr,
   Constant,
+  /// One of NumPy's floats.
+  Number,
   Foreign
 };
 
@@ -84,6 +87,7 @@ public:
     unsigned index;
     const Slot *slot;
     py::object array;
+    Storage storage;
   };
 
   /// Reuses the memory of an earlier launch's values.
@@ -105,8 +109,9 @@ private:
   py::object readConstant(py::handle argument);
   py::object readNumber(py::handle number);
   py::object readScalar(py::handle number, const ScalarType &type);
-  py::object readTensor(py::handle tensor);
-  void addPointer(py::handle array, py::handle address, int device);
+  py::object addTensor(py::handle tensor, bool isPlain);
+  void addPointer(py::handle array, int64_t address, Storage storage,
+                  int device);
   py::object readDescriptor(py::handle descriptor);
   [[noreturn]] void fail(PyObject *errorClass,
                          const std::string &problem) const;
@@ -115,9 +120,6 @@ private:
   int device = -1;
   bool devicesDiffer = false;
 };
-
-/// The allocation that holds a torch tensor.
-Storage readStorage(py::handle tensor);
 
 /// Takes anything with an `__index__`.
 int64_t toInteger(py::handle number);

@@ -46,15 +46,13 @@ private:
 /// A kernel, with the way that it was asked to be launched.
 struct Variant : runtime::Kernel {
   Variant(LaunchPlan plan, std::string binary, runtime::LaunchOptions options)
-      : Kernel(std::move(plan), std::move(binary)), options(options),
-        storagesRead(getPlan().getStoragesRead()) {}
+      : Kernel(std::move(plan), std::move(binary)), options(options) {}
 
   /// Lets other threads run meanwhile: the driver blocks if its queue is full.
   void launchOn(runtime::Device &device, const LaunchValues &values,
                 py::handle stream);
 
   runtime::LaunchOptions options;
-  std::vector<unsigned> storagesRead;
 };
 
 /// A kernel that has this many variants stops looking for faster ones.

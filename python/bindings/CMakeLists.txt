@@ -7,6 +7,7 @@ Python_add_library(TegulaPython MODULE WITH_SOABI
   DLPack.cpp
   Module.cpp
   Runtime.cpp
+  Tensors.cpp
   Tuning.cpp)
 target_include_directories(TegulaPython SYSTEM PRIVATE ${PYBIND11_INCLUDE_DIR})
 target_precompile_headers(TegulaPython PRIVATE <pybind11/pybind11.h> <pybind11/stl.h>)

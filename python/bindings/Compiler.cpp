@@ -3,6 +3,7 @@
 #include "Bindings.h"
 
 #include "tegula/Codegen/Codegen.h"
+#include "tegula/Codegen/LineTable.h"
 #include "tegula/Codegen/TileFile.h"
 #include "tegula/Compiler/Explain.h"
 #include "tegula/Layout/Strided.h"
@@ -59,10 +60,10 @@ static py::dict toPython(const Diagnostic &diagnostic) {
 static py::tuple compile(const std::string &tileIR,
                          const CompileOptions &options,
                          std::vector<std::string> libraries,
-                         unsigned ptxVersion) {
+                         unsigned ptxVersion, bool librariesFlush) {
   codegen::CompiledKernel kernel = unlocked([&] {
-    return codegen::compileKernel(tileIR, options,
-                                  {std::move(libraries), ptxVersion});
+    return codegen::compileKernel(
+        tileIR, options, {std::move(libraries), ptxVersion, librariesFlush});
   });
   py::list diagnostics;
   for (const Diagnostic &diagnostic : kernel.diagnostics)
@@ -106,10 +107,22 @@ static py::tuple assemblePtx(std::string_view ptx, const std::string &ptxas,
 }
 
 static py::tuple assembleAmdgcn(std::string_view text,
-                                const std::string &linker,
                                 const std::string &chip) {
-  auto assemble = [&] { return codegen::assembleAmdgcn(text, linker, chip); };
+  auto assemble = [&] { return codegen::assembleAmdgcn(text, chip); };
   return toPython(unwrap(unlocked(assemble), "CompilationError"));
+}
+
+/// Each file is (path, time of change, size, new lines by old ones).
+static py::bytes rewriteLineTable(std::string binary, const py::dict &moved) {
+  std::map<std::string, codegen::SourceFile> files;
+  for (auto [name, fields] : moved) {
+    codegen::SourceFile &file = files[name.cast<std::string>()];
+    auto record = std::tie(file.path, file.modified, file.bytes, file.lines);
+    record = fields.cast<std::tuple<std::string, uint64_t, uint64_t,
+                                    std::map<int64_t, int64_t>>>();
+  }
+  return unwrap(codegen::rewriteLineTable(std::move(binary), files),
+                "CompilationError");
 }
 
 static std::unique_ptr<simulator::Kernel>
@@ -233,12 +246,16 @@ void python::bindCompiler(py::module_ &module) {
       .def_readwrite("max_registers", &CompileOptions::maxRegisters)
       .def_readwrite("fuse_float_ops", &CompileOptions::fuseFloatOps)
       .def_readwrite("sample", &CompileOptions::sample)
+      .def_readwrite("max_shared_bytes", &CompileOptions::maxSharedBytes)
+      .def_readwrite("opaque", &CompileOptions::opaque)
+      .def_readwrite("unaligned", &CompileOptions::unaligned)
       .def_readwrite("large_arrays", &CompileOptions::largeArrays)
       .def_readwrite("checks_promises", &CompileOptions::checksPromises)
       .def_readwrite("disabled", &CompileOptions::disabled)
       .def_readwrite("dump_folder", &CompileOptions::dumpFolder)
       .def_readwrite("verify_each_pass", &CompileOptions::verifyEachPass);
-  module.def("compile", compile);
+  module.def("compile", compile, "tile_ir"_a, "options"_a, "libraries"_a,
+             "ptx_version"_a, "flushes"_a = true);
   module.def("explain", [](std::string_view blockIR) {
     return unwrap(explainKernel(blockIR), "CompilationError");
   });
@@ -252,6 +269,7 @@ void python::bindCompiler(py::module_ &module) {
   });
   module.def("translate_to_assembly", translateToAssembly);
   module.def("find_written_parameters", findWrittenParameters);
+  module.def("rewrite_line_table", rewriteLineTable);
   module.def("assemble_ptx", assemblePtx);
   module.def("assemble_amdgcn", assembleAmdgcn);
   module.def("run_optimizer_tool", [](std::vector<std::string> arguments) {

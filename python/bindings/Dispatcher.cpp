@@ -3,6 +3,7 @@
 // to Python.
 
 #include "Arguments.h"
+#include "Tensors.h"
 
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/ADT/DenseMap.h"
@@ -28,8 +29,10 @@ static bool areUnchanged(const py::list &dependencies) {
   return llvm::all_of(dependencies, [](py::handle entry) {
     PyObject *holder = PyTuple_GET_ITEM(entry.ptr(), 0);
     PyObject *value = PyTuple_GET_ITEM(entry.ptr(), 2);
+    // A dictionary stands for itself where it must lack the name.
     if (PyDict_Check(holder))
-      return PyDict_GetItem(holder, PyTuple_GET_ITEM(entry.ptr(), 1)) == value;
+      return PyDict_GetItem(holder, PyTuple_GET_ITEM(entry.ptr(), 1)) ==
+             (value == holder ? nullptr : value);
     if (PyCell_Check(holder))
       return PyCell_GET(holder) == value;
     return checked(PyObject_CallOneArg(holder, value)).ptr() == Py_True;
@@ -37,9 +40,10 @@ static bool areUnchanged(const py::list &dependencies) {
 }
 
 /// The first of the compiled `kernels` that serves the launch, with its
-/// variant. `prepare` sets the storages that a variant reads.
+/// variant. `prepare` sets the storages that a variant reads. With `settles`,
+/// one that is right will do, though a faster one could be compiled.
 static std::pair<py::object, Variant *>
-selectVariant(const py::list &kernels, const LaunchValues &values,
+selectVariant(const py::list &kernels, const LaunchValues &values, bool settles,
               llvm::function_ref<void(const Variant &)> prepare) {
   std::pair<py::object, Variant *> fallback = {py::none(), nullptr};
   // Python runs in `prepare`, so another thread may add to the list.
@@ -52,7 +56,7 @@ selectVariant(const py::list &kernels, const LaunchValues &values,
     if (fit == runtime::Fit::Best)
       return {kernel, &variant};
     if (fit == runtime::Fit::Right && !fallback.second &&
-        kernels.size() >= kMaxVariants)
+        (settles || kernels.size() >= kMaxVariants))
       fallback = {kernel, &variant};
   }
   return fallback;
@@ -78,6 +82,9 @@ static py::object readEnvironment() {
   return py::reinterpret_borrow<py::object>(text);
 }
 
+/// Python calls the hooks, so what they watch must go through it.
+static bool areLaunchesWatched = false, areLoadsWatched = false;
+
 namespace {
 
 /// Slots are the kernel's parameters, then the launch's options, then these.
@@ -93,8 +100,11 @@ public:
       : kernelName(std::move(kernelName)),
         launchSlowly(std::move(launchSlowly)) {
     for (py::handle item : parameters) {
-      auto [name, isConstexpr, specializes, type, fallback] =
-          item.cast<std::tuple<py::str, bool, bool, std::string, py::tuple>>();
+      auto [name, isConstexpr, specializes, type, fallback, isVariadic] =
+          item.cast<
+              std::tuple<py::str, bool, bool, std::string, py::tuple, bool>>();
+      if (isVariadic)
+        variadic = slots.size();
       addSlot(name, {name, isConstexpr, specializes, findScalarType(type)});
       defaults.append(fallback);
     }
@@ -106,7 +116,8 @@ public:
   }
 
   py::object launch(const Call &call) {
-    Arguments arguments = bind(call);
+    py::object surplus;
+    Arguments arguments = bind(call, surplus);
     const py::handle *controls = arguments.end() - NumControls;
 
     // The key: an entry for each parameter, the name and the entry of each
@@ -125,9 +136,11 @@ public:
     entries.push_back(readEnvironment());
     entries.push_back(py::int_(device.value_or(-1)));
     reader.values.storages.resize(reader.values.arguments.size());
+    for (const ArgumentReader::Pointer &pointer : reader.pointers)
+      reader.values.storages[pointer.index] = pointer.storage;
     reader.values.grid = readGrid(call.grid, arguments);
 
-    if (device && controls[Warmup].is_none())
+    if (device && controls[Warmup].is_none() && !areLaunchesWatched)
       if (py::object family = findWarm(entries))
         if (py::object compiled =
                 launchWarm(family, reader, *device, controls[Stream])) {
@@ -145,6 +158,11 @@ public:
                         std::move(reader.values), pointers);
   }
 
+  void forget() {
+    lastKey.clear();
+    warm.clear();
+  }
+
   /// `launchSlowly` leads back to the dispatcher, so the collector must see it.
   int traverse(visitproc visit, void *arg) const {
     Py_VISIT(launchSlowly.ptr());
@@ -155,7 +173,7 @@ public:
   }
 
   /// By key: (the front end's dependencies, the compiled kernels, the device,
-  /// torch's function for the current stream).
+  /// torch's function for the current stream, whether compiling is frozen).
   py::dict warm;
 
 private:
@@ -171,14 +189,19 @@ private:
     throw py::error_already_set();
   }
 
-  Arguments bind(const Call &call) const {
+  /// `surplus` comes to own the tuple for `*args`.
+  Arguments bind(const Call &call, py::object &surplus) const {
     llvm::ArrayRef positional = call.values.drop_back(call.names.size());
-    if (positional.size() > numParameters)
+    if (!variadic && positional.size() > numParameters)
       fail(PyExc_TypeError, "takes " + std::to_string(numParameters) +
                                 " arguments, got " +
                                 std::to_string(positional.size()));
-    Arguments arguments(positional.begin(), positional.end());
+    llvm::ArrayRef own = positional.take_front(variadic.value_or(SIZE_MAX));
+    Arguments arguments(own.begin(), own.end());
     arguments.resize(slots.size());
+    if (variadic)
+      arguments[*variadic] = surplus = makeTuple(
+          llvm::to_vector_of<py::handle>(positional.drop_front(own.size())));
 
     for (size_t i = 0; i < call.names.size(); ++i) {
       py::handle name = call.names[i];
@@ -266,11 +289,12 @@ private:
     auto fetchStorages = [&](const Variant &variant) {
       for (ArgumentReader::Pointer &pointer : reader.pointers)
         if (values.storages[pointer.index].end == Storage().end &&
-            llvm::is_contained(variant.storagesRead, pointer.index))
+            llvm::is_contained(variant.getStoragesRead(), pointer.index))
           values.storages[pointer.index] = readStorage(pointer.array);
     };
-    auto [compiled, variant] = selectVariant(kernels, values, fetchStorages);
-    if (!variant)
+    auto [compiled, variant] =
+        selectVariant(kernels, values, fields[4] == Py_True, fetchStorages);
+    if (!variant || (areLoadsWatched && !variant->isLoaded(device)))
       return {};
     variant->launchOn(
         device, values,
@@ -283,6 +307,7 @@ private:
   std::string kernelName;
   py::object launchSlowly;
   size_t numParameters = 0;
+  std::optional<size_t> variadic;
   std::vector<Slot> slots;
   /// For each parameter, a tuple that holds its default if it has one.
   py::list defaults;
@@ -313,12 +338,18 @@ void python::bindDispatcher(py::module_ &module) {
   py::class_<Dispatcher>(module, "Dispatcher",
                          py::custom_type_setup(enableCollection))
       .def(py::init<std::string, py::iterable, py::iterable, py::object>())
+      .def("forget", &Dispatcher::forget)
       .def_readonly("warm", &Dispatcher::warm)
       .def_property_readonly("launch", bindLaunch<dispatch>);
 
   module.def("are_unchanged", areUnchanged);
   module.def("select_variant", [](const py::list &kernels,
-                                  const LaunchValues &values) {
-    return selectVariant(kernels, values, [](const Variant &) {}).first;
+                                  const LaunchValues &values, bool settles) {
+    return selectVariant(kernels, values, settles, [](const Variant &) {})
+        .first;
+  });
+  module.def("watch", [](bool launches, bool loads) {
+    areLaunchesWatched = launches;
+    areLoadsWatched = loads;
   });
 }

@@ -11,6 +11,7 @@ using namespace tegula::python;
 using namespace pybind11::literals;
 using runtime::Device;
 using runtime::DeviceProperties;
+using runtime::DeviceScope;
 
 void Variant::launchOn(Device &device, const LaunchValues &values,
                        py::handle stream) {
@@ -20,6 +21,15 @@ void Variant::launchOn(Device &device, const LaunchValues &values,
     throw py::error_already_set();
   Unlocked unlocked;
   launch(device, values, onStream);
+}
+
+/// A method of `Device`, for a thread on which it need not be current.
+template <typename Result, typename... Parameters>
+static auto inScope(Result (Device::*method)(Parameters...)) {
+  return [=](Device &device, Parameters... arguments) {
+    DeviceScope scope(device);
+    return (device.*method)(arguments...);
+  };
 }
 
 static void bindDevices(py::module_ &module) {
@@ -37,24 +47,32 @@ static void bindDevices(py::module_ &module) {
 
   py::class_<Device>(module, "Device")
       .def_property_readonly("properties", &Device::getProperties)
-      .def("can_access", &Device::canAccess)
+      .def("can_access", inScope(&Device::canAccess))
       .def("find_storage",
            [](Device &device, int64_t address) {
-             Storage storage = device.findStorage(address);
+             Storage storage = inScope(&Device::findStorage)(device, address);
              return std::pair(storage.begin, storage.end);
            })
-      .def("copy", &Device::copy, py::call_guard<Unlocked>())
+      .def("allocate", inScope(&Device::allocate))
+      .def("free", inScope(&Device::free))
+      .def("copy", inScope(&Device::copy), py::call_guard<Unlocked>())
       .def("order_streams",
            [](Device &device, uintptr_t stream, uintptr_t other) {
-             device.orderStreams(std::bit_cast<void *>(stream),
-                                 std::bit_cast<void *>(other));
-           });
+             inScope (&Device::orderStreams)(device,
+                                             std::bit_cast<void *>(stream),
+                                             std::bit_cast<void *>(other));
+           })
+      .def("finish", [](Device &device, uintptr_t stream) {
+        Unlocked unlocked;
+        inScope (&Device::finish)(device, std::bit_cast<void *>(stream));
+      });
 
+  module.def("find_cuda_version", runtime::findCudaVersion);
+  module.def("get_current_ordinal",
+             [] { return runtime::getDriver().getCurrentOrdinal(); });
   module.def(
       "get_device",
-      [](std::optional<int> ordinal) {
-        return &runtime::getDriver().getDevice(ordinal);
-      },
+      [](int ordinal) { return &runtime::getDriver().getDevice(ordinal); },
       py::return_value_policy::reference);
   module.def("describe_device", [](int ordinal) {
     return runtime::getDriver().describe(ordinal);
@@ -71,6 +89,16 @@ static void bindDevices(py::module_ &module) {
   });
 }
 
+/// The text of those `conditions` that are as `truth` says.
+static std::vector<std::string> list(const std::vector<Expression> &conditions,
+                                     const LaunchValues &values, bool truth) {
+  std::vector<std::string> found;
+  for (const Expression &condition : conditions)
+    if ((condition.evaluate(values) != 0) == truth)
+      found.push_back(condition.str());
+  return found;
+}
+
 static void bindVariants(py::module_ &module) {
   py::class_<LaunchValues>(module, "LaunchValues")
       .def(py::init([](const std::vector<int64_t> &arguments,
@@ -78,7 +106,16 @@ static void bindVariants(py::module_ &module) {
         return LaunchValues{arguments, std::vector<Storage>(arguments.size()),
                             grid};
       }))
+      .def_readonly("arguments", &LaunchValues::arguments)
+      .def_readwrite("grid", &LaunchValues::grid)
       .def_readwrite("multiprocessors", &LaunchValues::multiprocessors)
+      .def_property_readonly("storages",
+                             [](const LaunchValues &values) {
+                               py::list spans;
+                               for (auto [begin, end] : values.storages)
+                                 spans.append(py::make_tuple(begin, end));
+                               return spans;
+                             })
       .def("set_pointer", [](LaunchValues &values, size_t index,
                              int64_t address, int64_t begin, int64_t end) {
         values.arguments.at(index) = address;
@@ -115,17 +152,52 @@ static void bindVariants(py::module_ &module) {
            [](const Variant &variant, const LaunchValues &values) {
              return variant.check(values) == runtime::Fit::Best;
            })
-      .def("launch", &Variant::launchOn);
+      .def("list_broken_guards",
+           [](const Variant &variant, const LaunchValues &values) {
+             return list(variant.getPlan().guards, values, false);
+           })
+      .def("list_gains",
+           [](const Variant &variant, const LaunchValues &values) {
+             return list(variant.getPlan().missed, values, true);
+           })
+      .def("evaluate_grid",
+           [](const Variant &variant, const LaunchValues &values) {
+             const auto &[x, y, z] = variant.getPlan().grid;
+             return std::array{x.evaluate(values), y.evaluate(values),
+                               z.evaluate(values)};
+           })
+      .def("is_loaded", &Variant::isLoaded)
+      .def("load",
+           [](Variant &variant, Device &device) {
+             Unlocked unlocked;
+             DeviceScope scope(device);
+             const runtime::Function &code = variant.load(device);
+             return std::pair(std::bit_cast<uintptr_t>(code.module),
+                              std::bit_cast<uintptr_t>(code.function));
+           })
+      .def("launch", [](Variant &variant, Device &device,
+                        const LaunchValues &values, py::handle stream) {
+        DeviceScope scope(device);
+        variant.launchOn(device, values, stream);
+      });
   module.attr("MAX_VARIANTS") = kMaxVariants;
 
   py::class_<runtime::Bundle>(module, "Bundle")
-      .def(py::init<std::string_view>())
+      .def(py::init())
+      .def("add_interface", &runtime::Bundle::addInterface)
       .def("add", &runtime::Bundle::add)
+      .def("load",
+           [](runtime::Bundle &bundle, Device &device) {
+             Unlocked unlocked;
+             DeviceScope scope(device);
+             bundle.load(device);
+           })
       .def("launch", [](runtime::Bundle &bundle, Device &device,
                         const LaunchValues &values, uintptr_t stream) {
         if (values.arguments.size() != bundle.getNumParameters())
           throw py::value_error("the bundle has other parameters");
         Unlocked unlocked;
+        DeviceScope scope(device);
         bundle.launch(device, values,
                       {.stream = std::bit_cast<void *>(stream)});
       });

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from tegula import language, layout, lowering, runtime, testing, tools
+from tegula import _torch, knobs, language, layout, lowering, runtime, testing, tools
 from tegula._frontend import constexpr_function
 from tegula.errors import (
     CompilationError,
     CompileTimeAssertionFailure,
+    FrozenError,
     LaunchError,
     OutOfResources,
     PTXASError,
@@ -37,6 +38,7 @@ __all__ = [
     "CompileTimeAssertionFailure",
     "CompiledKernel",
     "Config",
+    "FrozenError",
     "JITFunction",
     "KernelInterface",
     "LaunchError",
@@ -50,6 +52,7 @@ __all__ = [
     "heuristics",
     "install_as_triton",
     "jit",
+    "knobs",
     "language",
     "layout",
     "lowering",
@@ -62,6 +65,8 @@ __all__ = [
     "testing",
     "tools",
 ]
+
+_torch.adapt_wrap_triton()
 
 
 def __getattr__(name: str) -> Any:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 __all__ = [
     "CompilationError",
     "CompileTimeAssertionFailure",
+    "FrozenError",
     "LaunchError",
     "OutOfResources",
     "PTXASError",
@@ -101,6 +102,21 @@ class SimulationError(_Diagnostic):
 
 class LaunchError(TegulaError, RuntimeError):
     """The driver or a tool is missing, or a launch was refused."""
+
+
+class FrozenError(TegulaError, RuntimeError):
+    """A launch would compile or tune, which TEGULA_FROZEN forbids. `cause` says what is new."""
+
+    def __init__(self, work: str, cause: str, notes: Sequence[str] = ()) -> None:
+        super().__init__(work, cause, notes)
+        self.work, self.cause, self.notes = work, cause, notes
+
+    def __str__(self) -> str:
+        lines = [f"{self.work}, but TEGULA_FROZEN is set: {self.cause}"]
+        lines += [f"note: {note}" for note in self.notes]
+        return "\n".join(
+            [*lines, "help: record such a launch with TEGULA_RECORD, then run `tegula warm`"]
+        )
 
 
 class PTXASError(TegulaError):

@@ -11,12 +11,12 @@ from types import SimpleNamespace
 import fake_torch
 import pytest
 
-from tegula.runtime import _toolchain
+from tegula.runtime._toolchain import nvidia
 
 
 @pytest.fixture(scope="session")
 def mock_library(tmp_path_factory):
-    headers = [Path(toolkit, "include") for toolkit in _toolchain._toolkits()]
+    headers = [Path(toolkit, "include") for toolkit in nvidia.list_toolkits()]
     include = next(folder for folder in headers if (folder / "cuda.h").exists())
     path = tmp_path_factory.mktemp("driver") / "libcuda.so.1"
     source = Path(__file__).with_name("mock_cuda.c")
@@ -34,6 +34,13 @@ class Driver:
 
     def set(self, variable, value):
         ctypes.c_int.in_dll(self.library, f"mock_{variable}").value = value
+
+    def get(self, variable):
+        return ctypes.c_int.in_dll(self.library, f"mock_{variable}").value
+
+    def current_device(self):
+        device = ctypes.c_int()
+        return None if self.library.cuCtxGetDevice(ctypes.byref(device)) else device.value
 
     def events(self):
         """What the driver was asked to do since the last call."""
@@ -55,8 +62,9 @@ class Driver:
 def driver(mock_library, monkeypatch):
     driver = Driver(mock_library)
     driver.library.cuCtxSetCurrent(None)
-    driver.set("logged_parameters", 0)
-    driver.set("launch_result", 0)
+    variables = "logged_parameters launch_result is_capturing stored_value version"
+    for variable in variables.split():
+        driver.set(variable, 0)
     driver.events()
     fake_torch.library = driver.library
     fake_torch.state.device = fake_torch.state.stream = 0

@@ -48,6 +48,9 @@ class Tensor:
     def untyped_storage(self):
         return SimpleNamespace(data_ptr=lambda: self._begin, nbytes=lambda: self._bytes)
 
+    def numel(self):
+        return self._bytes // self.dtype.itemsize
+
     def floats(self):
         return (ctypes.c_float * (self._bytes // 4)).from_address(self._begin)
 

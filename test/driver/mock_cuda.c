@@ -50,6 +50,14 @@ static size_t logLength;
 int mock_logged_parameters;
 // What launches return.
 int mock_launch_result;
+// Counts the calls that could have made a context.
+int mock_retained_contexts;
+// Whether a graph is capturing every stream.
+int mock_is_capturing;
+// If set, each launch stores this where its first parameter points.
+int mock_stored_value;
+// If set, the driver's version.
+int mock_version;
 
 static void record(const char *format, ...) {
   va_list arguments;
@@ -85,6 +93,8 @@ CUresult cuInit(unsigned flags) { return CUDA_SUCCESS; }
 
 CUresult cuDriverGetVersion(int *version) {
   *version = 13000;
+  if (mock_version)
+    *version = mock_version;
   return CUDA_SUCCESS;
 }
 
@@ -125,11 +135,15 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute,
       [CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH] = 5120,
   };
   *value = values[attribute];
+  if (attribute == CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN &&
+      kCapabilities[device] == 86)
+    *value = 101376;
   return CUDA_SUCCESS;
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
   *context = &contexts[device];
+  ++mock_retained_contexts;
   return CUDA_SUCCESS;
 }
 
@@ -197,6 +211,26 @@ CUresult cuMemcpy(CUdeviceptr to, CUdeviceptr from, size_t bytes) {
   return CUDA_SUCCESS;
 }
 
+CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes) {
+  if (!current)
+    return CUDA_ERROR_INVALID_CONTEXT;
+  *address = (CUdeviceptr)mock_allocate(current->device, bytes);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemFree(CUdeviceptr address) { return CUDA_SUCCESS; }
+
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
+  *status = mock_is_capturing ? CU_STREAM_CAPTURE_STATUS_ACTIVE
+                              : CU_STREAM_CAPTURE_STATUS_NONE;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamSynchronize(CUstream stream) {
+  record("synchronize stream=%zu\n", (size_t)stream);
+  return CUDA_SUCCESS;
+}
+
 CUresult cuEventCreate(CUevent *event, unsigned flags) {
   *event = calloc(1, sizeof **event);
   return flags == CU_EVENT_DISABLE_TIMING ? CUDA_SUCCESS
@@ -223,11 +257,16 @@ CUresult cuEventDestroy(CUevent event) {
 //===----------------------------------------------------------------------===//
 
 CUresult cuModuleLoadData(CUmodule *module, const void *image) {
-  if (memcmp(image, "\177ELF", 4) != 0)
+  enum { kAbiVersionAt = 8 };
+  int isPtx = *(const char *)image == '/' && strstr(image, "\n.target sm_");
+  if (!isPtx && memcmp(image, "\177ELF", 4) != 0)
+    return CUDA_ERROR_INVALID_IMAGE;
+  if (!isPtx && mock_version / 1000 == 12 &&
+      ((const char *)image)[kAbiVersionAt] != 7)
     return CUDA_ERROR_INVALID_IMAGE;
   *module = malloc(sizeof **module);
   (*module)->device = current->device;
-  record("load device=%d\n", current->device);
+  record("load device=%d ptx=%d\n", current->device, isPtx);
   return CUDA_SUCCESS;
 }
 
@@ -277,6 +316,8 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function,
   if (logLength >= sizeof logText - 1024)
     return mock_launch_result;
 
+  if (mock_stored_value)
+    **(int **)parameters[0] = mock_stored_value;
   int cooperative = 0, overlapping = 0;
   for (unsigned i = 0; i < config->numAttrs; ++i) {
     const CUlaunchAttribute *attribute = &config->attrs[i];

@@ -84,6 +84,21 @@ hipError_t hipMemcpy(void *to, const void *from, size_t bytes,
   return kind == hipMemcpyDefault ? hipSuccess : refuse();
 }
 
+hipError_t hipMalloc(void **address, size_t bytes) {
+  *address = mock_memory;
+  return hipSuccess;
+}
+
+hipError_t hipFree(void *address) { return hipSuccess; }
+
+hipError_t hipStreamIsCapturing(hipStream_t stream,
+                                hipStreamCaptureStatus *status) {
+  *status = hipStreamCaptureStatusNone;
+  return hipSuccess;
+}
+
+hipError_t hipStreamSynchronize(hipStream_t stream) { return hipSuccess; }
+
 hipError_t hipEventCreateWithFlags(hipEvent_t *event, unsigned flags) {
   return flags == hipEventDisableTiming ? hipSuccess : refuse();
 }

@@ -15,7 +15,7 @@ import atheris
 
 with atheris.instrument_imports(include=["tegula"]):
     from tegula import aot
-    from tegula.aot import _bundle, _c_source, _interface
+    from tegula.aot import _bundle, _c_source, _interface, _signature
     from tegula.runtime import _cache
 
 FIXTURE = Path(__file__).parent.parent / "driver" / "bundle-v1"
@@ -24,11 +24,11 @@ FIXTURE = Path(__file__).parent.parent / "driver" / "bundle-v1"
 def read_signature(data, folder):
     signature, _, grid = data.decode(errors="replace").partition("\n")
     try:
-        arguments = _interface.parse_signature(signature, ["x", "n"])
+        arguments = _signature.parse_signature(signature, ["x", "n"])
         _interface.write_plan("kernel", arguments, _interface.parse_grid(grid, arguments))
     except ValueError:
         return
-    _c_source.write_header("kernel", _interface.at_run_time(arguments))
+    _c_source.write_header("kernel", _signature.list_leaves(arguments))
 
 
 def read_manifest(data, folder):
@@ -43,7 +43,9 @@ def read_manifest(data, folder):
 
 def read_cache_entry(data, folder):
     assert _cache.decode("key", data) is None
-    if entry := _cache.decode("key", _cache._FORMAT + _cache._checksum("key", data) + data):
+    if entry := _cache.decode(
+        "key", _cache.entries._FORMAT + _cache.entries._checksum("key", data) + data
+    ):
         assert _cache.decode("key", _cache.encode("key", entry)).blobs == entry.blobs
 
 

@@ -16,6 +16,8 @@ struct CodegenOptions {
   std::vector<std::string> libraries;
   /// Ten times the PTX version to write. Zero stops at LLVM IR.
   unsigned ptxVersion = 0;
+  /// Whether libdevice may flush subnormal numbers to zero.
+  bool librariesFlush = true;
 };
 
 struct CompiledKernel {
@@ -55,9 +57,7 @@ llvm::Expected<Binary> assemblePtx(std::string_view ptx,
                                    const std::string &chip, bool fuseFloatOps,
                                    llvm::ArrayRef<std::string> linking);
 
-/// `linker` is the path of `ld.lld`.
 llvm::Expected<Binary> assembleAmdgcn(std::string_view text,
-                                      const std::string &linker,
                                       const std::string &chip);
 
 } // namespace tegula::codegen

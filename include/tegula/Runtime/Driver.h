@@ -30,11 +30,16 @@ struct LaunchOptions {
 /// A kernel's code on one device.
 class Function {
 public:
+  Function(void *module, void *function) : module(module), function(function) {}
   virtual ~Function() = default;
   /// Enqueues `grid` blocks. Never waits for the device or allocates on it, so
   /// a graph can capture it.
   virtual void launch(const LaunchPlan &plan, const LaunchValues &values,
                       Grid grid, const LaunchOptions &options) const = 0;
+
+  /// The driver's handles.
+  void *const module;
+  void *const function;
 };
 
 struct DeviceProperties {
@@ -60,8 +65,11 @@ public:
   virtual const DeviceProperties &getProperties() const = 0;
   /// For the calling thread.
   virtual bool isCurrent() const = 0;
-  /// Zero if it cannot run a binary for `target`. Else higher is better.
-  virtual int rank(std::string_view target) const = 0;
+  /// Makes it current, and returns what `leave` needs to undo that.
+  virtual intptr_t enter() = 0;
+  virtual void leave(intptr_t previous) noexcept = 0;
+  /// Zero if it cannot run code for `target`. Else higher is better.
+  virtual int rank(std::string_view target, bool isAssembly) const = 0;
 
   /// The code is never unloaded, since a captured graph may still refer to it.
   virtual std::unique_ptr<Function> load(const LaunchPlan &plan,
@@ -74,14 +82,34 @@ public:
   virtual void copy(int64_t to, int64_t from, size_t bytes) = 0;
   /// Makes later work on `stream` wait for what `other` holds now.
   virtual void orderStreams(void *stream, void *other) = 0;
+  /// Waits for the work on `stream`, unless a graph is capturing it.
+  virtual void finish(void *stream) = 0;
+
+  virtual int64_t allocate(size_t bytes) = 0;
+  virtual void free(int64_t address) = 0;
+};
+
+/// Keeps a device current for as long as it lives.
+class DeviceScope {
+public:
+  explicit DeviceScope(Device &device)
+      : device(device), previous(device.enter()) {}
+  DeviceScope(const DeviceScope &) = delete;
+  ~DeviceScope() { device.leave(previous); }
+
+private:
+  Device &device;
+  intptr_t previous;
 };
 
 class Driver {
 public:
   virtual ~Driver() = default;
-  /// The calling thread's context. If it has none, or one on another GPU than
-  /// `ordinal`, that GPU's primary context becomes current.
-  virtual Device &getDevice(std::optional<int> ordinal = std::nullopt) = 0;
+  /// The GPU of the calling thread's context, or 0. This makes no context.
+  virtual int getCurrentOrdinal() = 0;
+  /// The calling thread's context if it is on that GPU, or else the GPU's
+  /// primary one. `getCurrentOrdinal` gives the same afterwards.
+  virtual Device &getDevice(int ordinal) = 0;
   virtual DeviceProperties describe(int ordinal) = 0;
   /// Waits for the work in the calling thread's context, if it has one.
   virtual void synchronize() = 0;
@@ -93,6 +121,10 @@ public:
 Driver &getDriver();
 /// Null until `getDriver` has succeeded.
 Driver *findOpenDriver();
+
+/// Such as 12080 for a driver of CUDA 12.8, or zero if there is none. This does
+/// not start the driver, so the process may still fork.
+int findCudaVersion();
 
 } // namespace tegula::runtime
 

@@ -21,13 +21,17 @@ class Kernel {
 public:
   Kernel(LaunchPlan plan, std::string binary)
       : plan(std::move(plan)), conditions(this->plan),
-        binary(std::move(binary)) {}
+        storagesRead(this->plan.getStoragesRead()), binary(std::move(binary)) {}
 
   const LaunchPlan &getPlan() const { return plan; }
+  const std::vector<unsigned> &getStoragesRead() const { return storagesRead; }
+  /// Whether the driver must assemble it.
+  bool isAssembly() const { return !binary.starts_with("\177ELF"); }
   Fit check(const LaunchValues &values) const {
     return conditions.check(values);
   }
 
+  bool isLoaded(const Device &device);
   /// Loads the binary the first time that it meets `device`.
   const Function &load(Device &device);
 
@@ -38,6 +42,7 @@ public:
 private:
   LaunchPlan plan;
   Conditions conditions;
+  std::vector<unsigned> storagesRead;
   std::string binary;
   std::mutex mutex;
   std::unordered_map<const Device *, std::unique_ptr<Function>> functions;

@@ -18,6 +18,9 @@ void initializeLLVM();
 llvm::Error linkLibraries(llvm::Module &module, llvm::StringRef chip,
                           llvm::ArrayRef<std::string> paths);
 
+/// Turns a relocatable object into a code object.
+llvm::Expected<std::string> link(llvm::StringRef object);
+
 /// Makes one phi of those that carry the elements of a vector.
 void mergePhis(llvm::Function &kernel);
 

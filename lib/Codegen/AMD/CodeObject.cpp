@@ -1,4 +1,4 @@
-// Assembles with LLVM, and links with `ld.lld`.
+// From assembly to a code object, with no tool outside the process.
 
 #include "AMD.h"
 
@@ -84,21 +84,20 @@ static Expected<std::string> assemble(StringRef text, StringRef chip) {
 }
 
 Expected<Binary> tegula::codegen::assembleAmdgcn(std::string_view text,
-                                                 const std::string &linker,
                                                  const std::string &chip) {
   initializeLLVM();
   Expected<std::string> object = assemble(text, chip);
   if (!object)
     return object.takeError();
-  Expected<Binary> binary =
-      runTool({linker, "-shared", "--no-undefined"}, "kernel.o", *object);
-  if (!binary)
-    return binary;
+  Expected<std::string> linked = amd::link(*object);
+  if (!linked)
+    return linked.takeError();
   StringRef metadata = StringRef(text).rsplit(".amdgpu_metadata").second;
-  binary->registers = findLargest(metadata, "\\.vgpr_count: +([0-9]+)");
-  binary->localBytes =
-      findLargest(metadata, "\\.private_segment_fixed_size: +([0-9]+)");
-  binary->spilledBytes =
-      4 * findLargest(metadata, "\\.vgpr_spill_count: +([0-9]+)");
-  return binary;
+  return Binary{
+      .bytes = std::move(*linked),
+      .registers = findLargest(metadata, "\\.vgpr_count: +([0-9]+)"),
+      .localBytes =
+          findLargest(metadata, "\\.private_segment_fixed_size: +([0-9]+)"),
+      .spilledBytes =
+          4 * findLargest(metadata, "\\.vgpr_spill_count: +([0-9]+)")};
 }

@@ -23,8 +23,8 @@ namespace {
 
 class HipFunction : public Function {
 public:
-  HipFunction(const HipLibrary &api, Handle function)
-      : api(api), function(function) {}
+  HipFunction(const HipLibrary &api, Handle module, Handle function)
+      : Function(module, function), api(api) {}
 
   void launch(const LaunchPlan &plan, const LaunchValues &values, Grid grid,
               const LaunchOptions &options) const override {
@@ -48,7 +48,6 @@ public:
 
 private:
   const HipLibrary &api;
-  Handle function;
 };
 
 class HipDevice : public Device {
@@ -64,7 +63,20 @@ public:
     return ordinal == properties.ordinal;
   }
 
-  int rank(std::string_view target) const override {
+  intptr_t enter() override {
+    int previous = 0;
+    api.getDevice(&previous);
+    if (previous != properties.ordinal)
+      api.setDevice(properties.ordinal);
+    return previous;
+  }
+
+  void leave(intptr_t previous) noexcept override {
+    if (previous != properties.ordinal)
+      api.setDevice.tryCall(static_cast<int>(previous));
+  }
+
+  int rank(std::string_view target, bool isAssembly) const override {
     return target == properties.chip;
   }
 
@@ -76,7 +88,7 @@ public:
                            properties.name);
     Handle function = nullptr;
     api.getFunction(&function, module, plan.name.c_str());
-    return std::make_unique<HipFunction>(api, function);
+    return std::make_unique<HipFunction>(api, module, function);
   }
 
   bool canAccess(int64_t address) override {
@@ -101,8 +113,18 @@ public:
   }
 
   void orderStreams(void *stream, void *other) override {
-    api.events.orderStreams(stream, other);
+    api.streams.orderStreams(stream, other);
   }
+
+  void finish(void *stream) override { api.streams.finish(stream); }
+
+  int64_t allocate(size_t bytes) override {
+    int64_t address = 0;
+    api.allocate(&address, bytes);
+    return address;
+  }
+
+  void free(int64_t address) override { api.free(address); }
 
 private:
   const HipLibrary &api;
@@ -113,11 +135,13 @@ class HipDriver : public Driver {
 public:
   explicit HipDriver(Handle library) : api(library) { api.init(0); }
 
-  Device &getDevice(std::optional<int> wanted) override {
+  int getCurrentOrdinal() override {
     int ordinal = 0;
     api.getDevice(&ordinal);
-    if (wanted && wanted != ordinal)
-      api.setDevice(ordinal = *wanted);
+    return ordinal;
+  }
+
+  Device &getDevice(int ordinal) override {
     std::scoped_lock lock(mutex);
     if (auto known = devices.find(ordinal); known != devices.end())
       return known->second;

@@ -64,11 +64,13 @@ public:
   Entry<int64_t *, int64_t *, int64_t> getAllocation{*this,
                                                      "hipMemGetAddressRange"};
   Entry<int64_t, int64_t, size_t, int> copy{*this, "hipMemcpy"};
+  Entry<int64_t *, size_t> allocate{*this, "hipMalloc"};
+  Entry<int64_t> free{*this, "hipFree"};
 
-  Events events = {{*this, "hipEventCreateWithFlags"},
-                   {*this, "hipEventRecord"},
-                   {*this, "hipStreamWaitEvent"},
-                   {*this, "hipEventDestroy"}};
+  Streams streams = {
+      {*this, "hipEventCreateWithFlags"}, {*this, "hipEventRecord"},
+      {*this, "hipStreamWaitEvent"},      {*this, "hipEventDestroy"},
+      {*this, "hipStreamIsCapturing"},    {*this, "hipStreamSynchronize"}};
 
   Entry<Handle *, const void *> loadModule{*this, "hipModuleLoadData"};
   Entry<Handle *, Handle, const char *> getFunction{*this,

@@ -16,8 +16,9 @@ namespace {
 
 class CudaFunction : public Function {
 public:
-  CudaFunction(const CudaLibrary &api, int driverVersion, Handle function)
-      : api(api), driverVersion(driverVersion), function(function) {}
+  CudaFunction(const CudaLibrary &api, int driverVersion, Handle module,
+               Handle function)
+      : Function(module, function), api(api), driverVersion(driverVersion) {}
 
   void launch(const LaunchPlan &plan, const LaunchValues &values, Grid grid,
               const LaunchOptions &options) const override {
@@ -83,7 +84,6 @@ private:
 
   const CudaLibrary &api;
   int driverVersion;
-  Handle function;
 };
 
 class CudaDevice : public Device {
@@ -100,7 +100,20 @@ public:
     return current == context;
   }
 
-  int rank(std::string_view target) const override {
+  intptr_t enter() override {
+    Handle previous = nullptr;
+    api.getContext(&previous);
+    if (previous != context)
+      api.setContext(context);
+    return std::bit_cast<intptr_t>(previous);
+  }
+
+  void leave(intptr_t previous) noexcept override {
+    if (std::bit_cast<Handle>(previous) != context)
+      api.setContext.tryCall(std::bit_cast<Handle>(previous));
+  }
+
+  int rank(std::string_view target, bool isAssembly) const override {
     auto getCapability = [](std::string_view name) {
       int capability = 0;
       if (name.starts_with("sm_"))
@@ -109,18 +122,19 @@ public:
     };
     int built = getCapability(target);
     int present = getCapability(properties.chip);
-    // A binary also runs on later minor versions, unless its target ends in
-    // `a`.
+    // A binary also runs on later minor versions, and PTX on any later chip,
+    // unless the target ends in `a`. PTX comes last, as it makes loading slow.
+    constexpr int kBinaryBonus = 10000;
     bool runs = target.ends_with('a')
                     ? built == present
-                    : built <= present && built / 10 == present / 10;
-    return runs ? built : 0;
+                    : built > 0 && built <= present &&
+                          (isAssembly || built / 10 == present / 10);
+    return runs ? built + (isAssembly ? 0 : kBinaryBonus) : 0;
   }
 
   std::unique_ptr<Function> load(const LaunchPlan &plan,
                                  const std::string &binary) override {
-    int version = 0;
-    api.getVersion(&version);
+    int version = findCudaVersion();
     Handle module = nullptr;
     if (Result result = api.loadModule.tryCall(&module, binary.data()))
       api.fail(result,
@@ -128,7 +142,7 @@ public:
                    properties.name,
                "this driver takes code from a ptxas of CUDA " +
                    std::to_string(version / 1000) +
-                   " or earlier; TEGULA_PTXAS chooses one");
+                   " or earlier; TEGULA_CUDA or TEGULA_PTXAS chooses one");
     auto prepare = [&](const std::string &name, unsigned sharedBytes) {
       Handle function = nullptr;
       api.getFunction(&function, module, name.c_str());
@@ -142,7 +156,7 @@ public:
     Handle function = prepare(plan.name, plan.sharedBytes);
     if (plan.clusterSize > 8)
       api.setFunctionAttribute(function, NonPortableClusterSizeAllowed, 1);
-    return std::make_unique<CudaFunction>(api, version, function);
+    return std::make_unique<CudaFunction>(api, version, module, function);
   }
 
   bool canAccess(int64_t address) override {
@@ -168,8 +182,18 @@ public:
   }
 
   void orderStreams(void *stream, void *other) override {
-    api.events.orderStreams(stream, other);
+    api.streams.orderStreams(stream, other);
   }
+
+  void finish(void *stream) override { api.streams.finish(stream); }
+
+  int64_t allocate(size_t bytes) override {
+    int64_t address = 0;
+    api.allocate(&address, bytes);
+    return address;
+  }
+
+  void free(int64_t address) override { api.free(address); }
 
 private:
   const CudaLibrary &api;
@@ -181,19 +205,32 @@ class CudaDriver : public Driver {
 public:
   explicit CudaDriver(Handle library) : api(library) { api.init(0); }
 
-  Device &getDevice(std::optional<int> ordinal) override {
-    Handle context = nullptr;
-    api.getContext(&context);
-    if (context) {
-      Device &device = describeCurrent(context);
-      if (!ordinal || ordinal == device.getProperties().ordinal)
-        return device;
-    }
+  int getCurrentOrdinal() override {
     int device = 0;
-    api.getDevice(&device, ordinal.value_or(0));
-    api.retainPrimaryContext(&context, device);
-    api.setContext(context);
-    return describeCurrent(context);
+    return api.getContextDevice.tryCall(&device) == kSuccess ? device : 0;
+  }
+
+  Device &getDevice(int ordinal) override {
+    Handle current = nullptr;
+    api.getContext(&current);
+    Handle context = current;
+    if (!current || getCurrentOrdinal() != ordinal) {
+      int device = 0;
+      api.getDevice(&device, ordinal);
+      api.retainPrimaryContext(&context, device);
+    }
+    // To CUDA's runtime, a thread without a context is on GPU 0 already.
+    if (!current && ordinal == 0)
+      api.setContext(context);
+
+    // A new context can reuse the handle of a destroyed one, but not its id.
+    unsigned long long id = 0;
+    api.getContextId(context, &id);
+    std::scoped_lock lock(mutex);
+    if (auto known = devices.find(id); known != devices.end())
+      return known->second;
+    return devices.try_emplace(id, api, context, describe(ordinal))
+        .first->second;
   }
 
   DeviceProperties describe(int ordinal) override {
@@ -234,19 +271,6 @@ public:
   }
 
 private:
-  Device &describeCurrent(Handle context) {
-    // A new context can reuse the handle of a destroyed one, but not its id.
-    unsigned long long id = 0;
-    api.getContextId(context, &id);
-    std::scoped_lock lock(mutex);
-    if (auto known = devices.find(id); known != devices.end())
-      return known->second;
-    int device = 0;
-    api.getContextDevice(&device);
-    return devices.try_emplace(id, api, context, describe(device))
-        .first->second;
-  }
-
   CudaLibrary api;
   std::mutex mutex;
   std::map<unsigned long long, CudaDevice> devices;
@@ -257,4 +281,12 @@ private:
 Driver *runtime::openCudaDriver(int flags) {
   Handle library = dlopen("libcuda.so.1", flags);
   return library ? new CudaDriver(library) : nullptr;
+}
+
+int runtime::findCudaVersion() {
+  int version = 0;
+  if (Handle library = dlopen("libcuda.so.1", RTLD_LAZY))
+    if (Handle function = dlsym(library, "cuDriverGetVersion"))
+      reinterpret_cast<Result (*)(int *)>(function)(&version);
+  return version;
 }

@@ -74,7 +74,6 @@ public:
   explicit CudaLibrary(Handle handle) : Library(handle, "one for CUDA 12") {}
 
   Entry<unsigned> init{*this, "cuInit"};
-  Entry<int *> getVersion{*this, "cuDriverGetVersion"};
   Entry<Result, const char **> getErrorName{*this, "cuGetErrorName"};
   Entry<Result, const char **> getErrorText{*this, "cuGetErrorString"};
 
@@ -93,11 +92,13 @@ public:
   Entry<void *, PointerAttribute, int64_t> getPointerAttribute{
       *this, "cuPointerGetAttribute"};
   Entry<int64_t, int64_t, size_t> copy{*this, "cuMemcpy"};
+  Entry<int64_t *, size_t> allocate{*this, "cuMemAlloc_v2"};
+  Entry<int64_t> free{*this, "cuMemFree_v2"};
 
-  Events events = {{*this, "cuEventCreate"},
-                   {*this, "cuEventRecord"},
-                   {*this, "cuStreamWaitEvent"},
-                   {*this, "cuEventDestroy_v2"}};
+  Streams streams = {
+      {*this, "cuEventCreate"},       {*this, "cuEventRecord"},
+      {*this, "cuStreamWaitEvent"},   {*this, "cuEventDestroy_v2"},
+      {*this, "cuStreamIsCapturing"}, {*this, "cuStreamSynchronize"}};
 
   Entry<Handle *, const void *> loadModule{*this, "cuModuleLoadData"};
   Entry<Handle *, Handle, const char *> getFunction{*this,

@@ -11,7 +11,7 @@ from typing import Any
 
 import tegula
 from tegula import _native
-from tegula._cli import compile, doctor
+from tegula._cli import compile, doctor, warm
 from tegula.runtime import _cache
 from tegula.runtime.compiled import STAGES
 
@@ -95,6 +95,36 @@ def _make_parser() -> argparse.ArgumentParser:
     command.add_argument("--emit", choices=STAGES, help="write only this stage")
     command.add_argument(
         "--large-arrays", action="store_true", help="with --emit: for arrays of 2^31 elements or so"
+    )
+
+    command.add_argument("--tuned", action="store_true", help="take the autotuner's saved choices")
+    command.add_argument(
+        "--record", metavar="FILE", help="as --tuned, with the choices in a record"
+    )
+    command.add_argument("--no-ptx", action="store_true", help="leave out code for later chips")
+
+    command = add(
+        "warm",
+        warm.run,
+        "compile what a run with TEGULA_RECORD has used into a cache that can be shipped",
+        "TEGULA_RECORD=kernels.jsonl python serve.py\n  tegula warm kernels.jsonl -o /opt/kernels",
+    )
+    command.add_argument("records", nargs="+", metavar="RECORD")
+    command.add_argument("-o", "--output", metavar="FOLDER", help="the user's cache by default")
+    command.add_argument(
+        "-j", "--jobs", type=int, default=len(os.sched_getaffinity(0)), metavar="N"
+    )
+    command.add_argument(
+        "--cuda",
+        type=int,
+        action="append",
+        metavar="MAJOR",
+        help="for drivers of this version, and not the recorded one; may be repeated",
+    )
+    command.add_argument(
+        "--general",
+        action="store_true",
+        help="add slower variants that serve any sizes and addresses",
     )
 
     explain = add(

@@ -6,6 +6,7 @@ import argparse
 import importlib.util
 import os
 import sys
+import warnings
 from typing import Any
 
 import tegula
@@ -27,7 +28,7 @@ def _blame_source(file: str, error: Exception) -> Exception:
     return tegula.CompilationError(f"{type(error).__name__}: {message}", help, stack)
 
 
-def _find_kernel(source: str) -> Any:
+def _find_kernel(source: str, is_tuned: bool) -> Any:
     if source.endswith((".mlir", ".mlirbc", ".tile")):
         return source
     file, _, name = source.rpartition(":")
@@ -44,18 +45,14 @@ def _find_kernel(source: str) -> Any:
     except Exception as error:
         raise _blame_source(file, error) from None
 
-    def unwrap(value: Any) -> Any:
-        while isinstance(value, (tegula.runtime.Autotuner, tegula.runtime.Heuristics)):
-            value = value.fn
-        return value if isinstance(value, tegula.JITFunction) else None
-
-    kernels = {key: kernel for key, value in vars(module).items() if (kernel := unwrap(value))}
+    kinds = tegula.JITFunction, tegula.runtime.Autotuner, tegula.runtime.Heuristics
+    kernels = {key: value for key, value in vars(module).items() if isinstance(value, kinds)}
     if name not in kernels:
         raise ValueError(f"{file} has no kernel `{name}`; it has {', '.join(kernels) or 'none'}")
-    if kernels[name] is not vars(module)[name]:
+    if not (is_tuned or isinstance(kernels[name], tegula.JITFunction)):
         print(
             f"note: the decorators of `{name}` do not apply ahead of time; the signature, "
-            "--num-warps and --num-stages choose its configuration",
+            "--num-warps and --num-stages choose its configuration, unless you pass --tuned",
             file=sys.stderr,
         )
     return kernels[name]
@@ -65,8 +62,9 @@ def run(options: argparse.Namespace) -> int:
     libraries = dict(library.partition("=")[::2] for library in options.extern_lib)
     if not all(libraries.values()):
         raise ValueError("--extern-lib takes NAME=PATH")
+    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     files = aot.compile(
-        _find_kernel(options.kernel),
+        _find_kernel(options.kernel, bool(options.tuned or options.record)),
         signature=options.signature,
         grid=options.grid,
         targets=options.target or [_driver.simulated_target()],
@@ -74,6 +72,9 @@ def run(options: argparse.Namespace) -> int:
         name=options.name,
         emit=options.emit,
         large_arrays=options.large_arrays,
+        tuned=options.tuned,
+        record=options.record,
+        ptx=not options.no_ptx,
         num_warps=options.num_warps,
         num_stages=options.num_stages,
         extern_libs=libraries,

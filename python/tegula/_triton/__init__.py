@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 import sys
 import types
-from importlib.machinery import ModuleSpec, PathFinder
+from importlib.machinery import ModuleSpec
 from typing import Any
 
-from tegula._triton import modules, mutations
+from tegula._torch import mutations, when_imported
+from tegula._triton import modules
 
 # Holds a `triton.py` that installs us, and the metadata that gives its version.
 _FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "path")
@@ -32,7 +33,7 @@ _NOT_PROVIDED = {
 
 
 class _Finder:
-    """Says why a well-known part is missing, and adapts torch when that comes to be imported."""
+    """Says why a well-known part is missing."""
 
     @staticmethod
     def find_spec(name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
@@ -42,16 +43,6 @@ class _Finder:
                 f"which does not provide {_NOT_PROVIDED[name]}",
                 name=name,
             )
-        if name == mutations.TORCH_MODULE and (spec := PathFinder.find_spec(name, path)):
-            loader: Any = spec.loader
-            execute = loader.exec_module
-
-            def execute_and_adapt(module: types.ModuleType) -> None:
-                execute(module)
-                _adapt_torch(module)
-
-            loader.exec_module = execute_and_adapt
-            return spec
         return None
 
 
@@ -99,8 +90,7 @@ def install() -> None:
         _add_module(name, contents)
     _alias_language()
     sys.meta_path.insert(0, _Finder)
-    if mutations.TORCH_MODULE in sys.modules:
-        _adapt_torch(sys.modules[mutations.TORCH_MODULE])
+    when_imported("torch._higher_order_ops.triton_kernel_wrap", _adapt_torch)
 
     # Children inherit one of these. `tegula.pth` serves those that replace or ignore PYTHONPATH.
     os.environ["_TEGULA_TRITON_PATH"] = _FOLDER

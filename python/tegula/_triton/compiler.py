@@ -7,15 +7,16 @@ guards gets another.
 
 from __future__ import annotations
 
+import time
 from collections.abc import Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any
 
-from tegula import runtime
+from tegula import _native, runtime
 from tegula._lazy import cached_property
 from tegula.language._constexpr import constexpr
 from tegula.runtime import _compiler, _driver
-from tegula.runtime._launch import sites
+from tegula.runtime._launch import hooks, sites
 from tegula.runtime._launch.arguments import make_slot
 from tegula.runtime._launch.launcher import Family, Launcher
 
@@ -70,15 +71,22 @@ def make_backend(target: _driver.GPUTarget) -> Backend:
 class CompiledKernel(runtime.CompiledKernel):
     """Its `__dict__` can be pickled until `_init_handles` is called."""
 
-    function = module = packed_metadata = launch_metadata = None
+    function = module = packed_metadata = None
 
     def __init__(
-        self, src: ASTSource, declared: Sequence[Any], request: _compiler.Request, sample: Any
+        self,
+        src: ASTSource,
+        declared: Sequence[Any],
+        request: _compiler.Request,
+        build: _compiler.Build,
     ) -> None:
-        super().__init__(request, _compiler.build(request, sample))
+        super().__init__(request, build)
         self.src = src
-        self._slots = list(map(make_slot, src.fn.arg_names, declared))
+        self._declared = declared
         self._request = request
+
+    def launch_metadata(self, *args: Any) -> None:
+        """`run` calls the hooks itself."""
 
     def __getitem__(self, grid: Any) -> Any:
         return lambda *args, stream=None: self._launcher.launch(grid, *args, _stream=stream)
@@ -94,11 +102,15 @@ class CompiledKernel(runtime.CompiledKernel):
 
     @cached_property
     def _launcher(self) -> Launcher:
-        return Launcher(self.name, self._slots, self._make_family)
+        return Launcher(
+            self.src.fn, map(make_slot, self.src.fn.arg_names, self._declared), self._make_family
+        )
 
     def _make_family(self, key: Any, arguments: Any, site: sites.Site) -> Family:
-        request = self._request._replace(target=site.target, chip=site.chip)
-        return Family(request, [], [self] if request == self._request else [])
+        family = Family(self._request._replace(**site.goal._asdict()), self._declared, [])
+        if family.request == self._request:
+            family.kernels.append(self)
+        return family
 
 
 def compile(
@@ -110,18 +122,29 @@ def compile(
     if not isinstance(src, ASTSource):
         raise TypeError("Tegula compiles an ASTSource here, and cannot read Triton's IR")
     target = target or runtime.driver.get_current_target()
-    chips: tuple[str, str | None]
     if target.backend == "cpu":
-        chips = _driver.simulated_target(), None
+        goal = _driver.simulated_goal()
     elif target.backend == "cuda":
-        chips = _driver.choose_target(f"sm_{target.arch}")
+        goal = _compiler.Goal(*_driver.choose_target(f"sm_{target.arch}"))
     elif target.backend == "hip":
-        chips = _driver.choose_target(str(target.arch).partition(":")[0])
+        goal = _compiler.Goal(*_driver.choose_target(str(target.arch).partition(":")[0]))
     else:
         raise ValueError(f"Tegula has no back end for {target.backend!r}")
-    declared = list(map(src._declare, src.fn.params))
+    start, declared = time.perf_counter(), list(map(src._declare, src.fn.params))
     request, _ = _compiler.make_request(
-        src.fn, declared, _compiler.Options.read(options or {}), *chips
+        src.fn, declared, _compiler.Options.read(options or {}), goal
     )
-    hinted = [path[0] for path, hints in src.attrs.items() if hints]
-    return CompiledKernel(src, declared, request, _compiler.make_sample(declared, hinted))
+    seconds = time.perf_counter() - start
+    marked = {path[0] for path, hints in src.attrs.items() if hints}
+    owners = [i for i, argument in enumerate(declared) for _ in _compiler.flatten(argument)]
+    hinted = [position for position, owner in enumerate(owners) if owner in marked]
+    builder, sample = _compiler.Builder(request), _compiler.make_sample(declared, hinted)
+    if not _compiler.is_frozen():
+        build = builder.build(sample)
+    elif cached := builder.list_cached():  # A launch will choose among them.
+        build = max(cached, key=lambda build: _native.Variant(build.plan).suits(sample))
+    else:
+        raise builder.refuse(sample, [])
+    kernel = CompiledKernel(src, declared, request, build)
+    hooks.tell_listener(src, kernel, seconds)
+    return kernel

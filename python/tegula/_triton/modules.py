@@ -9,7 +9,7 @@ import os
 from types import SimpleNamespace
 from typing import Any
 
-from tegula import _native, errors, language, runtime, testing
+from tegula import _native, errors, knobs, language, runtime, testing
 from tegula._frontend import ConstexprFunction, constexpr_function
 from tegula._triton import compiler
 from tegula.runtime import _arrays, _cache, _driver, sizes
@@ -81,6 +81,7 @@ def describe() -> dict[str, dict[str, Any]]:
         _arrays.TensorWrapper,
         runtime.JITFunction,
         runtime.KernelInterface,
+        runtime.kernel.KernelParam,
         runtime.reinterpret,
         constexpr_function,
     )
@@ -90,17 +91,16 @@ def describe() -> dict[str, dict[str, Any]]:
     helpers = _named(runtime.jit, sizes.cdiv, sizes.next_power_of_2, _driver.set_allocator)
     driver = {"driver": runtime.driver}
     backend = SimpleNamespace(driver=_driver.Driver, compiler=compiler.Backend)
-    hooks = SimpleNamespace(launch_enter_hook=None, launch_exit_hook=None, interpret=False)
     return {
         "triton": {"__version__": VERSION, "language": language}
         | (failures | diagnostics | tuning | kernels | helpers | _named(compiler.compile)),
         "triton.backends": {"backends": {"nvidia": backend}},
         "triton.backends.compiler": _named(_driver.GPUTarget),
         "triton.compiler": compiling | diagnostics,
-        "triton.compiler.compiler": compiling,
+        "triton.compiler.compiler": compiling | _named(knobs.LazyDict),
         "triton.compiler.errors": diagnostics,
         "triton.errors": failures,
-        "triton.knobs": {"runtime": hooks},
+        "triton.knobs": _public(knobs),
         "triton.runtime": failures | tuning | kernels | driver,
         "triton.runtime.autotuner": failures | tuning | kernels,
         "triton.runtime.cache": _named(FileCacheManager)

@@ -3,63 +3,58 @@
 from __future__ import annotations
 
 import os
-import re
 import tempfile
-from collections.abc import Iterable, Sequence
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from tegula import _native
-from tegula._frontend import KernelFunction
-from tegula.aot import _bundle, _c_source, _interface
-from tegula.errors import CompilationError
-from tegula.language._constexpr import constexpr
-from tegula.runtime import _compiler
-from tegula.runtime.compiled import CompiledKernel, get_stages
+from tegula.aot import _bundle, _c_source, _interface, _variants
+from tegula.aot._signature import list_leaves, parse_signature
+from tegula.aot._sources import IRSource, PythonSource
+from tegula.aot._tuned import Configuration, Tuning
+from tegula.errors import CompilationError, OutOfResources, PTXASError
+from tegula.runtime import Autotuner, JITFunction, KernelInterface, _compiler
+from tegula.runtime._pickling import unwrap
+from tegula.runtime.compiled import get_stages
 
 _OPTIONS = {"num_warps", "num_stages", "maxnreg", "enable_fp_fusion", "debug", "extern_libs"}
-_BYTECODE_MAGIC = b"ML\xefR"
-_IR_TYPES = {
-    "f16": "fp16",
-    "f32": "fp32",
-    "f64": "fp64",
-    "f8E4M3FN": "fp8e4nv",
-    "f8E4M3FNUZ": "fp8e4b8",
-    "f8E5M2": "fp8e5",
-    "f8E5M2FNUZ": "fp8e5b16",
-}
+_Path = str | os.PathLike[str]
 
 
 def compile(
-    kernel: KernelFunction | str | os.PathLike[str],
+    kernel: KernelInterface[Any] | _Path,
     *,
     signature: str,
     grid: str,
     targets: Sequence[str],
-    output: str | os.PathLike[str],
+    output: _Path,
     name: str | None = None,
     emit: str | None = None,
     large_arrays: bool = False,
+    tuned: bool = False,
+    record: _Path | None = None,
+    ptx: bool = True,
     **options: Any,
 ) -> list[Path]:
     """Compile a jit function, or a file of tile IR, into the folder `output`. Return the files.
 
     `signature` has a type or a constant for each parameter, as in `*fp32:16, i32, 1024`, and `grid`
     is up to three expressions over the parameters, as in `cdiv(n, BLOCK)`. `name` is that of the
-    files and of the C function. `emit` asks for just one stage, such as `ptx`, of code that assumes
-    the signature and, unless `large_arrays` is set, that no array is large. `options` are those of
-    a launch, such as `num_warps`. After an error, nothing has been written.
+    files and of the C function. `options` are those of a launch, such as `num_warps`.
+
+    With `tuned`, the autotuner's saved choices, from the cache or from the file `record`, fill in
+    the parameters that the signature then leaves out. `ptx` adds code for NVIDIA's later chips.
+    `emit` asks for just one stage, such as `ptx`, of code that assumes the signature and, unless
+    `large_arrays` is set, that no array is large. After an error, nothing has been written.
     """
-    source = _PythonSource(kernel) if isinstance(kernel, KernelFunction) else _IRSource(kernel)
+    function = next((x for x in unwrap(kernel) if isinstance(x, JITFunction)), None)
+    source = PythonSource(function) if function else IRSource(kernel)  # type: ignore[arg-type]
     name = name or source.name
     if not _c_source.is_free_name(name):
         raise ValueError(f"`{name}` cannot name a C function\nhelp: choose another with --name")
-    if isinstance(targets, str) or not targets:
-        raise ValueError(f"targets is a list of one or more chips, got {targets!r}")
-    targets = list(dict.fromkeys(map(_compiler.check_target, targets)))
-    for target in targets:
-        if emit not in (None, *(stages := get_stages(target))):
-            raise ValueError(f"{target} has no stage {emit!r}; choose from {', '.join(stages)}")
+    targets = _check_targets(targets, emit)
     if large_arrays and not emit:
         raise ValueError("--large-arrays goes with --emit; a bundle takes arrays of any size")
     if not isinstance(signature, str) or not isinstance(grid, str):
@@ -68,144 +63,122 @@ def compile(
         )
     if unknown := options.keys() - _OPTIONS:
         raise TypeError(f"there is no option {', '.join(sorted(unknown))} ahead of time")
-    arguments = _interface.parse_signature(signature, source.parameters, source.signature_help)
-    interface = _interface.write_plan(name, arguments, _interface.parse_grid(grid, arguments))
-    source.check(arguments)
 
-    assembles = emit in (None, *get_stages(targets[0])[-2:])
-    requests = [
-        source.request(arguments, _compiler.Options.read(options), t, t if assembles else None)
-        for t in targets
-    ]
-    earlier = _bundle.list_binaries(Path(output), name)
-    if not emit:
-        files = _make_bundle(name, arguments, interface, requests)
-        return _write_all(Path(output), files, stale=earlier - files.keys())
+    if tuned or record:
+        tuner = next((x for x in unwrap(kernel) if isinstance(x, Autotuner)), None)
+        if not (tuner and function):
+            raise ValueError(
+                f"--tuned needs a kernel under @autotune, which `{source.name}` is not"
+            )
+        if emit or any(options.get(each) for each in ("num_warps", "num_stages")):
+            raise ValueError("--tuned chooses the warps and the stages, and makes a whole bundle")
+        tuning = Tuning(tuner, function, record)
+        help = "with --tuned, leave out those that the configurations set"
+        arguments = parse_signature(signature, tuning.parameters, help)
+        configured = {target: tuning.configure(arguments, target) for target in targets}
+    else:
+        arguments = parse_signature(signature, source.parameters, source.signature_help)
+        configured = {target: [Configuration(arguments)] for target in targets}
+
+    maker, folder = _Maker(source, name, grid, options), Path(output)
+    earlier = _bundle.list_binaries(folder, name)
+    if emit:
+        files = {
+            f"{name}.{target}.{emit}": maker.emit(configuration, target, emit, large_arrays)
+            for target, (configuration,) in configured.items()
+        }
+        if taken := earlier & files.keys():
+            raise ValueError(
+                f"{folder / min(taken)} is part of a bundle\n"
+                "help: emit into another folder, or under another --name"
+            )
+        return _write_all(folder, files, stale=())
+
+    parts = maker.make_parts(configured, ptx)
+    leaves = list_leaves(arguments)
     files = {
-        f"{name}.{request.target}.{emit}": _emit_stage(request, arguments, emit, large_arrays)
-        for request in requests
+        **{variant.file: variant.code for part in parts for variant in part.variants},
+        f"{name}.h": _c_source.write_header(name, leaves).encode(),
+        f"{name}.c": _c_source.write_source(name, leaves, parts).encode(),
+        f"{name}.json": _bundle.write_manifest(name, arguments, parts, bool(tuned or record)),
     }
-    if taken := earlier & files.keys():
-        raise ValueError(
-            f"{Path(output, min(taken))} is part of a bundle\n"
-            "help: emit into another folder, or under another --name"
-        )
-    return _write_all(Path(output), files, stale=())
+    return _write_all(folder, files, stale=earlier - files.keys())
 
 
-class _PythonSource:
-    signature_help = ""
+def _check_targets(targets: Sequence[str], emit: str | None) -> list[str]:
+    if isinstance(targets, str) or not targets:
+        raise ValueError(f"targets is a list of one or more chips, got {targets!r}")
+    for target in map(_compiler.check_target, targets):
+        if emit not in (None, *(stages := get_stages(target))):
+            raise ValueError(f"{target} has no stage {emit!r}; choose from {', '.join(stages)}")
+    return list(dict.fromkeys(targets))
 
-    def __init__(self, kernel: KernelFunction) -> None:
-        self._kernel = kernel
-        self.name, self.parameters = kernel.__name__, kernel.arg_names
 
-    def check(self, arguments: Sequence[_interface.Argument]) -> None:
-        for parameter, argument in zip(self._kernel.params, arguments, strict=True):
-            if parameter.is_constexpr and not isinstance(argument.declared, constexpr):
-                raise ValueError(
-                    f"`{argument.name}` is a tl.constexpr, but the signature gives it the type "
-                    f"{argument.text}\nhelp: give its value"
+class _Maker:
+    def __init__(
+        self, source: PythonSource | IRSource, name: str, grid: str, options: Mapping[str, Any]
+    ) -> None:
+        self._source, self._name, self._grid, self._options = source, name, grid, options
+
+    def _prepare(
+        self, configuration: Configuration, goal: _compiler.Goal
+    ) -> tuple[str, _compiler.Request]:
+        """Its interface, and its request."""
+        arguments = configuration.arguments
+        grid = _interface.parse_grid(self._grid, arguments)
+        interface = _interface.write_plan(self._name, arguments, grid, configuration.guards)
+        options = _compiler.Options.read({**self._options, **configuration.options})
+        return interface, self._source.request(arguments, options, goal)
+
+    def emit(
+        self, configuration: Configuration, target: str, stage: str, large_arrays: bool
+    ) -> bytes:
+        chip = target if stage in get_stages(target)[-2:] else None
+        _, request = self._prepare(configuration, _compiler.Goal(target, chip))
+        if stage == "tile":
+            return request.tile_ir.encode()
+        # Nothing will check guards for this code, so the hints go into the IR.
+        multiples = [leaf.multiple_of for leaf in list_leaves(configuration.arguments)]
+        hinted = request._replace(tile_ir=_native.promise_multiples(request.tile_ir, multiples))
+        return _variants.build(hinted, None, large_arrays).read(stage)
+
+    def make_parts(
+        self, configured: Mapping[str, Sequence[Configuration]], with_ptx: bool
+    ) -> list[_bundle.Part]:
+        parts = []
+        for target, configurations in configured.items():
+            kind = get_stages(target)[-1]
+            parts += self._make(configurations, _compiler.Goal(target, target), target, kind)
+        if with_ptx and (portable := _variants.choose_portable_goal(list(configured))):
+            newest, goal = portable
+            try:
+                parts += self._make(configured[newest], goal, "later", "ptx")
+            except (CompilationError, OutOfResources, PTXASError) as error:
+                problem = str(error).partition("\n")[0]
+                warnings.warn(
+                    f"the bundle has no PTX for later chips, since for {goal.target}: {problem}",
+                    stacklevel=3,
                 )
+        return parts
 
-    def request(
-        self, arguments: Sequence[_interface.Argument], *settings: Any
-    ) -> _compiler.Request:
-        declared = [argument.declared for argument in arguments]
-        return _compiler.make_request(self._kernel, declared, *settings)[0]
-
-
-def _read_tile_ir(path: str | os.PathLike[str]) -> str:
-    data = Path(path).read_bytes()
-    if not data.startswith(_BYTECODE_MAGIC):
-        return data.decode("utf-8-sig", errors="replace")
-    try:
-        return _native.print_bytecode(data)
-    except CompilationError as error:
-        help = f"{path} is not valid bytecode of tile IR; if it was damaged, emit it again"
-        raise CompilationError(error.message, help) from None
-
-
-class _IRSource:
-    signature_help = "tile IR has no constexprs or other constants left, so leave them out"
-
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._text = _read_tile_ir(path)
-        _compiler.check_tile_ir(self._text, os.fspath(path))
-        code = re.sub(r'"(?:[^"\\\n]|\\.)*"|//.*', "", self._text)
-        heading = re.search(r"func\.func\s+@(\w+)\s*\(((?:[^{}]|\{[^{}]*=[^{}%]*\})*)", code)
-        if not heading:
-            raise ValueError(f"{path} holds no kernel in tile IR")
-        self.name = heading[1]
-        found = re.findall(r"%([\w.$-]+)\s*:\s*(!tile\.ptr<\s*)?(\w+)", heading[2])
-        self.parameters = [name for name, _, _ in found]
-        self._types = ["*" * bool(ptr) + _IR_TYPES.get(type, type) for _, ptr, type in found]
-
-    def check(self, arguments: Sequence[_interface.Argument]) -> None:
-        for argument, expected in zip(arguments, self._types, strict=True):
-            given = re.sub(r"^(\*?)k?u", r"\1i", argument.text.replace("*k", "*"))
-            if {"*i1": "*i8"}.get(given, given) != expected:
-                raise ValueError(f"`{argument.name}` is {expected} in the IR, not {argument.text}")
-
-    def request(
-        self, arguments: Sequence[_interface.Argument], *settings: Any
-    ) -> _compiler.Request:
-        return _compiler.Request(self.name, self._text, *settings)
-
-
-def _samples(arguments: Sequence[_interface.Argument]) -> list[Any]:
-    """From the launch that allows the fastest code, to none at all."""
-    declared = [argument.declared for argument in arguments]
-    hinted = [i for i, argument in enumerate(arguments) if argument.multiple_of > 1]
-    return [
-        *(_compiler.make_sample(declared, ones) for ones in (range(len(declared)), hinted)),
-        None,
-    ]
-
-
-def _emit_stage(
-    request: _compiler.Request,
-    arguments: Sequence[_interface.Argument],
-    stage: str,
-    large_arrays: bool,
-) -> bytes:
-    if stage == "tile":
-        return request.tile_ir.encode()
-    # Nothing will check guards for this code, so the hints go into the IR.
-    multiples = [argument.multiple_of for argument in _interface.at_run_time(arguments)]
-    hinted = request._replace(tile_ir=_native.promise_multiples(request.tile_ir, multiples))
-    return _compiler.build(hinted, None, large_arrays).stages[stage]
-
-
-def _make_bundle(
-    name: str,
-    arguments: Sequence[_interface.Argument],
-    interface: str,
-    requests: Sequence[_compiler.Request],
-) -> dict[str, bytes]:
-    variants: list[_bundle.StoredVariant] = []
-    for request in requests:
-        builds = [_compiler.build(request, sample) for sample in _samples(arguments)]
-        builds.insert(-1, _compiler.build(request, None, large_arrays=True))
-        kernels = [CompiledKernel(request, build) for build in builds]
-        kind = get_stages(request.target)[-1]
-        plans = [kernel.asm["plan"] for kernel in kernels]
-        # The last variant takes whatever the one for large arrays leaves.
-        plans[-1] = re.sub(r"(?m)^guard .*\n", "", plans[-1])
-        binaries = {plan: kernel.asm[kind] for plan, kernel in zip(plans, kernels, strict=True)}
-        for number, (plan, binary) in enumerate(binaries.items(), start=1):
-            suffix = f".{number}" if number < len(binaries) else ""
-            file = f"{name}.{request.target}{suffix}.{kind}"
-            variants.append(_bundle.StoredVariant(file, plan, binary))
-
-    parameters = _interface.at_run_time(arguments)
-    embedded = [(variant.plan, variant.binary) for variant in variants]
-    return {
-        **{variant.file: variant.binary for variant in variants},
-        f"{name}.h": _c_source.write_header(name, parameters).encode(),
-        f"{name}.c": _c_source.write_source(name, parameters, interface, embedded).encode(),
-        f"{name}.json": _bundle.write_manifest(name, parameters, interface, variants),
-    }
+    def _make(
+        self, configurations: Sequence[Configuration], goal: _compiler.Goal, label: str, kind: str
+    ) -> list[_bundle.Part]:
+        parts = []
+        for index, configuration in enumerate(configurations, start=1):
+            interface, request = self._prepare(configuration, goal)
+            builds = _variants.build_all(
+                request, configuration.arguments, interface, configuration.launches
+            )
+            stem = f"{self._name}.{label}" + f".c{index}" * (len(configurations) > 1)
+            variants = [
+                _bundle.Variant(
+                    f"{stem}{f'.{number}' * (number < len(builds))}.{kind}", plan, build.read(kind)
+                )
+                for number, (plan, build) in enumerate(builds.items(), start=1)
+            ]
+            parts.append(_bundle.Part(interface, variants))
+        return parts
 
 
 def _write_all(folder: Path, files: dict[str, bytes], stale: Iterable[str]) -> list[Path]:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from tegula import _native
+from tegula._frontend import DescriptorType
+from tegula.aot._signature import Argument, list_leaves
 from tegula.errors import LaunchError
-from tegula.language import _types
 from tegula.language._constexpr import constexpr
-from tegula.runtime import _compiler
 
 _OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.FloorDiv: "/", ast.Mod: "%"}
 _FUNCTIONS = {
@@ -22,67 +22,36 @@ _FUNCTIONS = {
 _MAX_GRID_TEXT = 2000
 
 
-class Argument(NamedTuple):
-    name: str
-    # As spelled in the signature, without its hint.
-    text: str
-    declared: _types.dtype | constexpr
-    multiple_of: int = 1
+def spell_integers(arguments: Sequence[Argument]) -> dict[str, str]:
+    """A plan's expression for each run-time integer, by its leaf's name."""
+    values = {}
+    for position, (name, type, _) in enumerate(list_leaves(arguments)):
+        if type.is_int():
+            values[name] = f"arg{position}"
+        if type.is_int_unsigned() and 1 < type.int_bitwidth < 64:
+            count = 1 << type.int_bitwidth  # The runtime holds it sign-extended.
+            values[name] = f"((arg{position} + {count}) % {count})"
+    return values
 
 
-def parse_signature(signature: str, names: Sequence[str], help: str = "") -> list[Argument]:
-    """Read, say, `*fp32:16, i32, 1024`: a type with an optional hint, or a constant, for each."""
-    items = [item.strip() for item in signature.split(",")] if signature.strip() else []
-    if len(items) != len(names):
-        raise ValueError(
-            f"the signature has {len(items)} entries, but the kernel has {len(names)} parameters: "
-            f"{', '.join(names)}\nhelp: {help or 'give a type or a constant for each'}"
-        )
-    return list(map(_parse_argument, names, items))
-
-
-def _parse_argument(name: str, item: str) -> Argument:
-    text, _, hint = (part.strip() for part in item.partition(":"))
-    problem = ValueError(
-        f"`{name}` cannot be {item!r}\n"
-        "help: give a type (i32, fp32, *fp16), a type with a hint (*fp16:16, i32:16, i32:1), "
-        "or a constant (128, 0.5, True, None, 'text', tl.float16)"
-    )
-    try:
-        if text.startswith("tl.") and not hint:
-            element = _types.dtype(text[3:].replace("bfloat", "bf").replace("float", "fp"))
-            return Argument(name, text, constexpr(element))
-        if not re.fullmatch(r"\*?[a-z]\w*", text):
-            return Argument(name, item, constexpr(ast.literal_eval(item)))
-        declared = _compiler.parse_type(text)
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        raise problem from None
-    if hint == "1" and declared.is_int():
-        return Argument(name, "1", constexpr(1))
-    if hint and (hint not in ("2", "4", "8", "16", "32", "64", "128") or declared.is_floating()):
-        raise problem
-    if declared.is_fp8():
-        raise problem
-    return Argument(name, text, declared, int(hint or 1))
-
-
-def at_run_time(arguments: Sequence[Argument]) -> list[Argument]:
-    return [argument for argument in arguments if not isinstance(argument.declared, constexpr)]
+def _list_constants(name: str, declared: Any) -> Iterator[tuple[str, int]]:
+    value = declared.value if isinstance(declared, constexpr) else declared
+    if isinstance(value, DescriptorType):
+        yield from _list_constants(f"{name}.block_shape", value.block_shape)
+    elif isinstance(value, tuple):
+        for index, item in enumerate(value):
+            yield from _list_constants(f"{name}.{index}", item)
+    elif type(value) is int:
+        yield name, value
 
 
 def parse_grid(grid: str, arguments: Sequence[Argument]) -> list[str]:
     """Turn up to three Python expressions over the arguments into a plan's."""
-    values: dict[str, str] = {}
-    for position, argument in enumerate(at_run_time(arguments)):
-        declared: Any = argument.declared
-        if declared.is_int():
-            values[argument.name] = f"arg{position}"
-        if declared.is_int_unsigned() and 1 < declared.int_bitwidth < 64:
-            count = 1 << declared.int_bitwidth  # The runtime holds it sign-extended.
-            values[argument.name] = f"((arg{position} + {count}) % {count})"
-    for name, _, declared, _ in arguments:
-        if isinstance(declared, constexpr) and type(declared.value) is int:
-            values[name] = f"({declared.value})"
+    values = spell_integers(arguments)
+    for argument in arguments:
+        values |= {name: f"({x})" for name, x in _list_constants(argument.name, argument.declared)}
+    # As Python spells them: `x.shape[0]`.
+    values = {re.sub(r"\.(\d+)", r"[\1]", name): text for name, text in values.items()}
 
     def translate(node: ast.expr) -> str:
         match node:
@@ -92,8 +61,8 @@ def parse_grid(grid: str, arguments: Sequence[Argument]) -> list[str]:
                 raise ValueError(f"the grid divides by zero in `{ast.unparse(node)}`")
             case ast.Constant(value=int(value)):
                 return str(int(value))
-            case ast.Name(id=name) if name in values:
-                return values[name]
+            case ast.Name() | ast.Subscript() if ast.unparse(node) in values:
+                return values[ast.unparse(node)]
             case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
                 return f"({translate(left)} {_OPERATORS[type(op)]} {translate(right)})"
             case ast.Call(ast.Name(id=name), [x, y], []) if name in _FUNCTIONS:
@@ -117,18 +86,20 @@ def parse_grid(grid: str, arguments: Sequence[Argument]) -> list[str]:
     return axes + ["1"] * (3 - len(axes))
 
 
-def write_plan(name: str, arguments: Sequence[Argument], grid: Sequence[str]) -> str:
+def write_plan(
+    name: str, arguments: Sequence[Argument], grid: Sequence[str], guards: Sequence[str] = ()
+) -> str:
     """The interface as a launch plan, which is how the runtime reads it."""
     lines = ["tegula-plan 1", f"name {name}"]
-    for position, argument in enumerate(at_run_time(arguments)):
-        declared: Any = argument.declared
-        kind = "pointer" if declared.is_ptr() else "integer" if declared.is_int() else "float"
-        lines.append(f"parameter {kind}; {max(declared.itemsize, 1)}; {argument.name}")
-        if argument.multiple_of > 1:
-            lines.append(f"guard arg{position} % {argument.multiple_of} == 0")
+    for position, (leaf, type, multiple_of) in enumerate(list_leaves(arguments)):
+        kind = "pointer" if type.is_ptr() else "integer" if type.is_int() else "float"
+        lines.append(f"parameter {kind}; {max(type.itemsize, 1)}; {leaf}")
+        if multiple_of > 1:
+            lines.append(f"guard arg{position} % {multiple_of} == 0")
+    lines += [f"guard {guard}" for guard in guards]
     plan = "\n".join([*lines, f"grid {'; '.join(grid)}", "block 1; 0; 1", ""])
     try:
-        _native.Bundle(plan)
+        _native.Bundle().add_interface(plan)
     except LaunchError:
         raise ValueError("the grid is too large or too deeply nested for the runtime") from None
     return plan

@@ -57,6 +57,8 @@ class Array(NamedTuple):
     # The stream on which its library works on it, if that is not torch's.
     stream: int | None = None
     is_read_only: bool = False
+    # Whether its library works on it in a stream that cannot be made to wait.
+    has_unknown_stream: bool = False
 
 
 def element_type(dtype: Any) -> _types.dtype:
@@ -94,17 +96,38 @@ def placeholder(dtype: Any) -> Array:
     return Array(0, element_type(dtype), "nowhere", None)
 
 
+def intercepts_operators(cls: Any) -> bool:
+    """For a class of torch's tensors, such as the fake and the distributed ones."""
+    own = getattr(cls, "__torch_dispatch__", None)
+    return own is not getattr(sys.modules["torch"].Tensor, "__torch_dispatch__", None)
+
+
+def _has_memory(tensor: Any) -> bool:
+    try:
+        storage = tensor.untyped_storage()
+        return bool(storage.data_ptr() or not storage.nbytes() or not tensor.numel())
+    except RuntimeError:
+        return False
+
+
 def from_torch(tensor: Any) -> Array:
-    if tensor.is_meta:
+    if tensor.is_meta or hasattr(tensor, "fake_mode"):
         return placeholder(tensor.dtype)
     if not (tensor.is_cuda or tensor.is_cpu):
         raise ValueError(
             f"is on {tensor.device}\nhelp: move it to a GPU, or to the CPU to simulate"
         )
-    storage = tensor.untyped_storage()
-    span = storage.data_ptr(), storage.data_ptr() + storage.nbytes()
+    if intercepts_operators(type(tensor)) and not _has_memory(tensor):
+        raise TypeError(
+            f"is a {type(tensor).__name__}, which has no memory of its own\n"
+            "help: pass the plain tensor inside it, as `to_local()` or `wait()` gives"
+        )
+    if not _has_memory(tensor):
+        return placeholder(tensor.dtype)
+    address, storage = tensor.data_ptr(), tensor.untyped_storage()
+    span = (storage.data_ptr(), storage.data_ptr() + storage.nbytes()) if address else (0, 0)
     place = "host" if tensor.is_cpu else "gpu"
-    return Array(tensor.data_ptr(), element_type(tensor.dtype), place, span, tensor)
+    return Array(address, element_type(tensor.dtype), place, span, tensor)
 
 
 def from_numpy(array: Any) -> Array:
@@ -118,6 +141,11 @@ def from_numpy(array: Any) -> Array:
     return Array(array.ctypes.data, dtype, "host", span, array, is_read_only=is_read_only)
 
 
+def _span_interface(interface: dict[str, Any]) -> tuple[int, int]:
+    size = int(interface["typestr"][2:])
+    return _span(interface["data"][0], size, interface["shape"], interface.get("strides"))
+
+
 def from_cuda_interface(array: Any, interface: dict[str, Any]) -> Array:
     code = interface["typestr"]
     kinds = {"i": "int", "u": "uint", "f": "float"}
@@ -125,8 +153,13 @@ def from_cuda_interface(array: Any, interface: dict[str, Any]) -> Array:
         name = f"{kinds[code[1]]}{int(code[2:]) * 8}"
     else:
         name = "bool" if code == "|b1" else getattr(array, "dtype", code)
+    dtype = element_type(name)
+    # The driver knows only the pool that it comes from. As with NumPy, a view reaches its base.
+    whole, base = interface, array
+    while (base := getattr(base, "base", None)) is not None:
+        whole = getattr(base, "__cuda_array_interface__", whole)
     address, stream = interface["data"][0], interface.get("stream")
-    return Array(address, element_type(name), "gpu", None, array, stream)
+    return Array(address, dtype, "gpu", _span_interface(whole), array, stream)
 
 
 def _export_dlpack(array: Any, **keywords: Any) -> Any:
@@ -149,10 +182,31 @@ def from_dlpack(array: Any) -> Array:
     address, code, bits, shape, strides, is_read_only = _native.read_dlpack(capsule)
     name = _DLPACK_NAMES.get(code) or f"{_DLPACK_KINDS.get(code, f'DLPack {code}:')}{bits}"
     dtype = element_type(name)
-    if kind in _DLPACK_GPU:
-        return Array(address, dtype, "gpu", None, capsule, stream)
     span = _span(address, bits // 8, shape, [s * bits // 8 for s in strides] or None)
+    if kind in _DLPACK_GPU:
+        return Array(address, dtype, "gpu", span, capsule, stream, has_unknown_stream=True)
     return Array(address, dtype, "host", span, capsule, is_read_only=is_read_only)
+
+
+def _from_pointer(value: Any) -> Array:
+    """Anything with a `data_ptr` and a `dtype`."""
+    dtype, address = element_type(value.dtype), value.data_ptr()
+    if base := describe(getattr(value, "base", None)):
+        return base._replace(address=address, dtype=dtype)
+    if not address:
+        return placeholder(dtype)
+    span = None
+    if hasattr(value, "untyped_storage"):
+        storage = value.untyped_storage()
+        span = storage.data_ptr(), storage.data_ptr() + storage.nbytes()
+    if str(getattr(value, "device", "")) != "cpu":
+        return Array(address, dtype, "gpu", span, value)
+    if span is None:
+        raise TypeError(
+            "is on the host, and does not say how far its memory reaches\n"
+            "help: give it an `untyped_storage` method, or a tensor as its `base`"
+        )
+    return Array(address, dtype, "host", span, value)
 
 
 def describe(value: Any) -> Array | None:
@@ -164,11 +218,10 @@ def describe(value: Any) -> Array | None:
         return from_torch(value)
     if numpy and isinstance(value, numpy.ndarray):
         return from_numpy(value)
+    if torch and type(value).__module__.startswith("torch.fx"):  # A proxy has every attribute.
+        return placeholder(_types.uint8)
     if hasattr(value, "data_ptr") and hasattr(value, "dtype"):
-        dtype, address = element_type(value.dtype), value.data_ptr()
-        if base := describe(getattr(value, "base", None)):
-            return base._replace(address=address, dtype=dtype)
-        return Array(address, dtype, "gpu", None, value) if address else placeholder(dtype)
+        return _from_pointer(value)
     if interface := getattr(value, "__cuda_array_interface__", None):
         return from_cuda_interface(value, interface)
     return from_dlpack(value) if hasattr(value, "__dlpack__") else None
@@ -188,11 +241,22 @@ class TensorWrapper:
         return array.address
 
     def __getattr__(self, name: str) -> Any:
-        if name not in ("shape", "stride", "device", "numel", "element_size"):
-            raise AttributeError(name)
+        if name in ("clone", "cpu", "new_empty", "to"):
+            method = getattr(self.base, name)
+            return lambda *args, **kwargs: TensorWrapper(method(*args, **kwargs), self.dtype)
+        if name not in ("data", "device", "element_size", "numel", "shape", "stride"):
+            raise AttributeError(f"a reinterpreted array has no `{name}`; its `base` may")
         return getattr(self.base, name)
 
+    def copy_(self, other: TensorWrapper) -> None:
+        self.base.copy_(other.base)
 
-def reinterpret(tensor: Any, dtype: Any) -> TensorWrapper:
+    def __repr__(self) -> str:
+        return f"TensorWrapper[{self.dtype}]({self.base})"
+
+
+def reinterpret(tensor: Any, dtype: Any) -> Any:
     """Return `tensor` as an argument with elements of `dtype`, which its library may lack."""
-    return TensorWrapper(tensor.base if isinstance(tensor, TensorWrapper) else tensor, dtype)
+    if not isinstance(tensor, TensorWrapper):
+        return TensorWrapper(tensor, dtype)
+    return tensor.base if dtype is tensor.base.dtype else TensorWrapper(tensor.base, dtype)

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tegula import _native
 from tegula._lazy import cached_property
-from tegula.runtime import _compiler, _toolchain
+from tegula.runtime import _compiler, _driver, _toolchain
 
 if TYPE_CHECKING:
     from tegula._explain import Explanation
 
 STAGES = ("tile", "block", "plan", "llir", "ptx", "cubin", "amdgcn", "hsaco")
+_FIRST_WITH_PDL = 90
 
 
 def get_stages(target: str) -> tuple[str, ...]:
@@ -45,18 +46,17 @@ class _Stages(Mapping[str, Any]):
     """A kernel made for the simulator is assembled only if someone asks."""
 
     def __init__(self, request: _compiler.Request, build: _compiler.Build) -> None:
-        self._request, self._build = request, build
+        self._build = build
         self._names = get_stages(request.target)
+        self._read: dict[str, Any] = {"tile": request.tile_ir}
 
     def __getitem__(self, stage: str) -> Any:
         if stage not in self._names:
             raise KeyError(f"there is no stage {stage!r}; there are {', '.join(self._names)}")
-        if stage == "tile":
-            return self._request.tile_ir
-        if stage not in self._build.stages:
-            _compiler.assemble(self._request, self._build)
-        data = self._build.stages[stage]
-        return data if stage == self._names[-1] else data.decode(errors="replace")
+        if stage not in self._read:
+            data = self._build.read(stage)
+            self._read[stage] = data if stage == self._names[-1] else data.decode(errors="replace")
+        return self._read[stage]
 
     def __contains__(self, stage: object) -> bool:
         return stage in self._names
@@ -78,6 +78,7 @@ class CompiledKernel:
 
     # Whether it was ever the autotuner's choice. None if it was never a candidate.
     _has_won: bool | None = None
+    _simulation: _native.Simulation | None = None
 
     def __init__(
         self,
@@ -85,12 +86,13 @@ class CompiledKernel:
         build: _compiler.Build,
         launch: Callable[..., Any] | None = None,
     ) -> None:
-        options, variant = request.options, _native.Variant(build.stages["plan"])
+        options, variant = request.options, _native.Variant(build.plan)
         self._build = build
         self._constants = request.constants
         self._launch: Any = launch
         self._options = options
         self._binary = get_stages(request.target)[-1]
+        self._last_stage = self._binary if request.chip else "llir"
         self.name = request.name
         self.hash = build.hash
         self.asm: Mapping[str, Any] = _Stages(request, build)
@@ -119,7 +121,7 @@ class CompiledKernel:
     @property
     def remarks(self) -> list[str]:
         """The fast paths that were missed, and why."""
-        return _compiler.word_remarks(self._build)
+        return _compiler.word_remarks(self._build.remarks, self._build.usage)
 
     def explain(self) -> Explanation:
         """What became of each line. Print it, or call its `to_dict`, `to_json` or `to_html`."""
@@ -146,13 +148,11 @@ class CompiledKernel:
 
     @cached_property
     def _variant(self) -> _native.Variant:
+        # Code for an older chip has lost its wait for the kernel before it.
+        chip = _driver.get_chip(self.metadata.target)
         return _native.Variant(
-            self._build.stages["plan"],
-            self._build.stages.get(self._binary, b""),
-            overlaps_previous=self._options.launch_pdl,
+            self._build.plan,
+            self.asm[self._binary] if self._last_stage == self._binary else b"",
+            overlaps_previous=self._options.launch_pdl and chip.generation >= _FIRST_WITH_PDL,
             cooperative=self._options.launch_cooperative_grid,
         )
-
-    @cached_property
-    def _simulation(self) -> _native.Simulation:
-        return _native.Simulation(self._build.stages["llir"], self._variant)

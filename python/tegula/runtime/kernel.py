@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import abc
+import contextlib
 import functools
 import types
 from collections.abc import Callable, Collection, Sequence
-from typing import Any, Generic, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 
-from tegula._frontend import KernelFunction
+from tegula._frontend import KernelFunction, Parameter
 from tegula._lazy import cached_property
 from tegula.language._builder import active_builder
 from tegula.runtime import _cache, _compiler
 from tegula.runtime._launch.arguments import Slot, declare, scalar_name, stand_in
 from tegula.runtime._launch.launcher import Family, Launcher
 from tegula.runtime._launch.sites import Site
+from tegula.runtime._pickling import Picklable, unwrap
 from tegula.runtime.compiled import CompiledKernel
+
+if TYPE_CHECKING:
+    import inspect
 
 _T = TypeVar("_T")
 
@@ -37,12 +42,27 @@ class KernelInterface(abc.ABC, Generic[_T]):
         return functools.partial(self.run, grid=grid, warmup=False)
 
 
-def _name_of(kernel: KernelFunction) -> str:
-    return kernel.__name__
+class KernelParam(Parameter):
+    do_not_specialize = False
+    do_not_specialize_on_alignment = False
 
 
-class JITFunction(KernelFunction, KernelInterface[_T]):
+def find_variadic(kernel: Any) -> int | None:
+    """The position of the `*args` of a kernel, which may be decorated."""
+    function = next((x for x in unwrap(kernel) if isinstance(x, JITFunction)), None)
+    return function._variadic if function else None
+
+
+def name_arguments(kernel: Any, args: Sequence[Any]) -> dict[str, Any]:
+    if (position := find_variadic(kernel)) is not None and len(args) >= position:
+        args = (*args[:position], tuple(args[position:]))
+    return dict(zip(kernel.arg_names, args, strict=False))
+
+
+class JITFunction(Picklable, KernelFunction, KernelInterface[_T]):
     """A function under `@tegula.jit`: a kernel to launch, or a helper for kernels to call."""
+
+    params: list[KernelParam]  # type: ignore[assignment]
 
     def __init__(
         self,
@@ -59,13 +79,30 @@ class JITFunction(KernelFunction, KernelInterface[_T]):
         self.version = version
         self.do_not_specialize = list(do_not_specialize or ())
         self.do_not_specialize_on_alignment = list(do_not_specialize_on_alignment or ())
+        self.params = list(map(self._mark, self.params))
+        self._variadic = next((p.num for p in self.params if p.is_variadic), None)
         self.debug = debug
         self.noinline = noinline
         self.launch_metadata = launch_metadata
         self.pre_run_hooks: list[Callable[..., Any]] = []
-        # Inductor reads these, and clears them with `fn` before it pickles a kernel.
-        self.repr = repr or _name_of
-        self.used_global_vals = None
+        self._repr = repr
+        self.used_global_vals = None  # Inductor reads this.
+
+    def _mark(self, parameter: Parameter) -> KernelParam:
+        marked = KernelParam(*parameter)
+        for name in ("do_not_specialize", "do_not_specialize_on_alignment"):
+            setattr(marked, name, not {marked.name, marked.num}.isdisjoint(getattr(self, name)))
+        return marked
+
+    def repr(self, specialization: Any) -> str:
+        """The name of the compiled kernel, as a profiler shows it."""
+        return self._repr(specialization) if self._repr else self.__name__
+
+    @cached_property
+    def signature(self) -> inspect.Signature:
+        import inspect
+
+        return inspect.signature(self._defined)
 
     @cached_property
     def __globals__(self) -> dict[str, Any]:
@@ -88,7 +125,7 @@ class JITFunction(KernelFunction, KernelInterface[_T]):
         if not warmup:
             return self._launcher.launch(grid, *args, **kwargs)
         constants = {parameter.name for parameter in self.params if parameter.is_constexpr}
-        names = (*self.arg_names, *[""] * len(args))
+        names = (*self.arg_names[: self._variadic], *[""] * len(args))
         args = tuple(
             value if name in constants else stand_in(value)
             for name, value in zip(names, args, strict=False)
@@ -100,13 +137,29 @@ class JITFunction(KernelFunction, KernelInterface[_T]):
         """Have `hook` called with the arguments of each launch, before it."""
         self.pre_run_hooks.append(hook)
 
+    def preload(self, specialization_data: str) -> CompiledKernel:
+        """Put into the disk cache the variant of which a compile hook was told, here or elsewhere."""
+        import tempfile
+
+        with tempfile.TemporaryDirectory() as scratch:
+            line = _cache.record.parse_line(specialization_data)
+            request, sample, large_arrays, _ = _compiler.read_variant(line, scratch)
+            return CompiledKernel(request, _compiler.Builder(request).build(sample, large_arrays))
+
     @property
     def cache_key(self) -> str:
         """A hash of the source of this function and of the jit functions that it names."""
+        return self._hash_source(follows_closures=True)
+
+    def _hash_source(self, follows_closures: bool) -> str:
         found: list[KernelFunction] = [self]
         for function in found:
-            scope = function._defined.__globals__
-            for value in map(scope.get, function._defined.__code__.co_names):
+            defined = function._defined
+            named = list(map(defined.__globals__.get, defined.__code__.co_names))
+            for cell in (defined.__closure__ or ()) if follows_closures else ():
+                with contextlib.suppress(ValueError):  # The cell is empty.
+                    named.append(cell.cell_contents)
+            for value in named:
                 if isinstance(value, KernelFunction) and value not in found:
                     found.append(value)
         return _cache.digest(*(function.src for function in found))
@@ -124,7 +177,7 @@ class JITFunction(KernelFunction, KernelInterface[_T]):
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy starts with nothing compiled."""
-        dropped = {"_launcher", "_launch_directly", "__globals__"}
+        dropped = {"_launcher", "_launch_directly", "__globals__", "signature"}
         if not callable(self.fn):
             dropped.add("_defined")
         return {name: value for name, value in vars(self).items() if name not in dropped}
@@ -135,13 +188,14 @@ class JITFunction(KernelFunction, KernelInterface[_T]):
             Slot(
                 parameter.name,
                 parameter.is_constexpr,
-                not {parameter.name, parameter.num} & set(self.do_not_specialize),
+                not parameter.do_not_specialize,
                 scalar_name(parameter.annotation_type),
                 (parameter.default,) if parameter.has_default else (),
+                parameter.is_variadic,
             )
             for parameter in self.params
         ]
-        return Launcher(self.__name__, slots, self._emit)
+        return Launcher(self, slots, self._emit)
 
     @cached_property
     def _launch_directly(self) -> Callable[..., CompiledKernel] | None:
@@ -154,7 +208,8 @@ class JITFunction(KernelFunction, KernelInterface[_T]):
         given |= zip(self.arg_names, arguments, strict=False)
         options = _compiler.Options.read(given | {"debug": given["debug"] or self.debug})
         declared = list(map(declare, self.params, key, arguments))
-        return Family(*_compiler.make_request(self, declared, options, site.target, site.chip), [])
+        request, dependencies = _compiler.make_request(self, declared, options, site.goal)
+        return Family(request, declared, dependencies)
 
 
 @overload
@@ -164,7 +219,8 @@ def jit(**options: Any) -> Callable[[Callable[..., _T]], JITFunction[_T]]: ...
 def jit(fn: Callable[..., _T] | None = None, **options: Any) -> Any:
     """Make a function a kernel, to be launched as `kernel[grid](...)` or called by kernels.
 
-    An integer argument of 1 becomes a constant, unless `do_not_specialize` has its name or its
-    position. `debug=True` turns on `tl.device_assert`. The other options are `JITFunction`'s.
+    `do_not_specialize` has the names or the positions of parameters whose being 1, or a multiple of
+    something, never causes a compile; `do_not_specialize_on_alignment` is for the multiples alone.
+    `debug=True` turns on `tl.device_assert`. The other options are `JITFunction`'s.
     """
     return functools.partial(JITFunction, **options) if fn is None else JITFunction(fn, **options)

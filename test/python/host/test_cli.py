@@ -10,8 +10,8 @@ from random import Random
 
 import pytest
 
-from tegula import CompilationError, _native, aot
-from tegula.aot import _c_source, _interface
+from tegula import CompilationError, aot
+from tegula.aot import _c_source, _interface, _signature
 
 KERNELS = """
 import triton
@@ -45,7 +45,9 @@ def tegula(tmp_path):
     return run
 
 
-@pytest.mark.parametrize("command", ["", "run", "compile", "explain", "doctor", "cache", "sdk"])
+@pytest.mark.parametrize(
+    "command", ["", "run", "compile", "warm", "explain", "doctor", "cache", "sdk"]
+)
 def test_help_has_an_example(tegula, command):
     assert "example:" in tegula(*command.split(), "--help")
 
@@ -218,6 +220,7 @@ def test_any_signature_or_grid_is_read_or_refused():
         "n",
         "cdiv",
         "void",
+        "tensordesc<fp16[8]>",
     ]
     read = 0
     for _ in range(5000):
@@ -225,9 +228,9 @@ def test_any_signature_or_grid_is_read_or_refused():
         for entry, axes in ((signature, "1"), ("i32", grid)):
             with contextlib.suppress(ValueError), warnings.catch_warnings():
                 warnings.simplefilter("ignore")
-                arguments = _interface.parse_signature(entry, ["n"])
+                arguments = _signature.parse_signature(entry, ["n"])
                 axes = _interface.parse_grid(axes, arguments)
-                _native.Bundle(_interface.write_plan("kernel", arguments, axes))
-                _c_source.write_header("kernel", _interface.at_run_time(arguments))
+                _interface.write_plan("kernel", arguments, axes)
+                _c_source.write_header("kernel", _signature.list_leaves(arguments))
                 read += 1
     assert 100 < read < 5000

@@ -20,6 +20,7 @@ class Options(NamedTuple):
     num_ctas: int = 1
     maxnreg: int = 0
     enable_fp_fusion: bool = True
+    enable_reflect_ftz: bool = True
     launch_cooperative_grid: bool = False
     launch_pdl: bool = False
     debug: bool = False
@@ -47,7 +48,7 @@ class Options(NamedTuple):
 
 # Triton's tuning hints that cannot change a result. Tegula makes these choices itself.
 IGNORED_OPTIONS = ("sanitize_overflow", "waves_per_eu", "matrix_instr_nonkdim", "kpack")
-OPTIONS = (*Options._fields, *IGNORED_OPTIONS)
+OPTIONS = (*Options._fields, "arch", *IGNORED_OPTIONS)
 
 _RANGES = {
     "num_warps": ((1, 2, 4, 8, 16, 32), "a power of two from 1 to 32"),

@@ -4,21 +4,23 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 from tegula import _native
-from tegula._frontend import DescriptorType, KernelFunction, emit_kernel
+from tegula._frontend import DescriptorType, emit_kernel
 from tegula.language import _types
-from tegula.runtime._compiler.building import Request
+from tegula.language._constexpr import constexpr
 from tegula.runtime._compiler.options import Options
+from tegula.runtime._compiler.request import Goal, Request, read_disabled
 
 # The integers of a typical launch: one that is a multiple of every tile's extent, and one of none.
 _ROUND_SIZE, _ODD_SIZE = 4096, 4093
 _TYPICAL_GRID = (1024, 16, 16)
 TYPICAL_MULTIPROCESSORS = 132
 _PLACEHOLDER_BYTES = 1 << 28
-_DESCRIPTOR = re.compile(r"tensordesc<(\w+)\[(\d+(?:, ?\d+)*)\]>")
+_DESCRIPTOR = re.compile(r"tensordesc<(\w+)\[(\d+(?:, ?\d+){0,4})\](?:, ?(nan|zero))?>")
 
 
 def parse_type(text: Any) -> Any:
@@ -26,24 +28,65 @@ def parse_type(text: Any) -> Any:
     if isinstance(text, tuple):
         return tuple(map(parse_type, text))
     if match := _DESCRIPTOR.fullmatch(text):
-        return DescriptorType(_types.str_to_ty(match[1]), ast.literal_eval(f"({match[2]},)"))
+        block_shape = ast.literal_eval(f"({match[2]},)")
+        return DescriptorType(_types.str_to_ty(match[1]), block_shape, match[3] or "zero")
     if text.count("*") > 1 or text.endswith("void"):
         raise ValueError(f"no argument has the type {text}")
     return _types.str_to_ty(text)
 
 
+def spell_type(declared: Any) -> Any:
+    if isinstance(declared, DescriptorType):
+        return f"tensordesc<{spell_type(declared.element)}{list(declared.block_shape)}>"
+    if isinstance(declared, tuple):
+        return tuple(map(spell_type, declared))
+    if isinstance(declared, _types.pointer_type):
+        return "*" + "k" * declared.is_const() + spell_type(declared.element_ty)
+    if isinstance(declared, _types.dtype):
+        return declared.name.replace("uint", "u").replace("int", "i")
+    return "constexpr"
+
+
+def spell_signature(
+    names: Sequence[str], declared: Sequence[Any]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """By name and as Triton has them: the type of each argument, and the value of each constant."""
+    named = dict(zip(names, declared, strict=True))
+    constants = {name: x.value for name, x in named.items() if isinstance(x, constexpr)}
+    return {name: spell_type(x) for name, x in named.items()}, constants
+
+
+def _find_listed(kernel: Any, declared: Sequence[Any], attribute: str) -> tuple[int, ...]:
+    """The run-time arguments of the parameters for which `attribute` is true."""
+    pairs = zip(kernel.params, declared, strict=True)
+    flags = [getattr(parameter, attribute) for parameter, x in pairs for _ in flatten(x)]
+    return tuple(position for position, flag in enumerate(flags) if flag)
+
+
 def make_request(
-    kernel: KernelFunction,
-    declared: Sequence[Any],
-    options: Options,
-    target: str,
-    chip: str | None,
+    kernel: Any, declared: Sequence[Any], options: Options, goal: Goal
 ) -> tuple[Request, list[Any]]:
-    """Run the front end. Also return the state of Python that it read."""
-    emitted = emit_kernel(kernel, declared, options.for_front_end(target))
-    libraries = tuple(emitted.extern_libs.items())
+    """Run the front end on a jit function. Also return the state of Python that it read."""
+    emitted = emit_kernel(kernel, declared, options.for_front_end(goal.target))
+    signature, constants = spell_signature(kernel.arg_names, declared)
+    name, text = (
+        kernel.repr(SimpleNamespace(signature=signature, constants=constants)),
+        emitted.text,
+    )
+    if name != kernel.__name__:
+        symbol = re.sub(r"\W|^(?=\d|_?$)", "_", name, flags=re.ASCII)
+        text = text.replace(f"func.func @{emitted.name}(", f"func.func @{symbol}(", 1)
     request = Request(
-        kernel.__name__, emitted.text, options, target, chip, libraries, emitted.constants
+        name,
+        text,
+        options,
+        *goal,
+        libraries=tuple(emitted.extern_libs.items()),
+        constants=emitted.constants,
+        types=tuple(f"{name}={x}" for name, x in signature.items() if x != "constexpr"),
+        opaque=_find_listed(kernel, declared, "do_not_specialize"),
+        unaligned=_find_listed(kernel, declared, "do_not_specialize_on_alignment"),
+        disabled=read_disabled(),
     )
     return request, emitted.dependencies
 
@@ -59,16 +102,21 @@ def flatten(declared: Any) -> list[_types.dtype]:
     return [declared] if isinstance(declared, _types.dtype) else []
 
 
-def make_sample(declared: Sequence[Any], round_ones: Collection[int]) -> _native.LaunchValues:
-    """A typical launch: large and aligned arrays, and round integers at the given positions."""
-    leaves = [(i, leaf) for i, argument in enumerate(declared) for leaf in flatten(argument)]
+def make_sample(
+    declared: Sequence[Any], round_ones: Collection[int], known: Mapping[int, int] = {}
+) -> _native.LaunchValues:
+    """A typical launch: large and aligned arrays, and at the given positions among the run-time
+    values, round integers or `known` ones."""
+    leaves = flatten(tuple(declared))
     numbers = [
-        (_ROUND_SIZE if i in round_ones else _ODD_SIZE) * (leaf.is_int() and leaf.itemsize > 1)
-        for i, leaf in leaves
+        known.get(
+            i, (_ROUND_SIZE if i in round_ones else _ODD_SIZE) * (x.is_int() and x.itemsize > 1)
+        )
+        for i, x in enumerate(leaves)
     ]
     values = _native.LaunchValues(numbers, _TYPICAL_GRID)
     values.multiprocessors = TYPICAL_MULTIPROCESSORS
-    place_apart(values, [n for n, (_, leaf) in enumerate(leaves) if leaf.is_ptr()])
+    place_apart(values, [n for n, leaf in enumerate(leaves) if leaf.is_ptr()])
     return values
 
 

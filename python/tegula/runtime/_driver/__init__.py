@@ -3,11 +3,14 @@
 from tegula.runtime._driver.queries import Driver, GPUTarget, driver, set_allocator
 from tegula.runtime._driver.targets import (
     DEFAULT_TARGET,
+    choose_goal,
     choose_target,
-    current_device,
+    current_gpu,
+    current_ordinal,
     current_target,
-    find_device,
+    find_gpu,
     get_chip,
+    simulated_goal,
     simulated_target,
 )
 
@@ -15,12 +18,15 @@ __all__ = [
     "DEFAULT_TARGET",
     "Driver",
     "GPUTarget",
+    "choose_goal",
     "choose_target",
-    "current_device",
+    "current_gpu",
+    "current_ordinal",
     "current_target",
     "driver",
-    "find_device",
+    "find_gpu",
     "get_chip",
     "set_allocator",
+    "simulated_goal",
     "simulated_target",
 ]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from tegula import _native
 from tegula.runtime import _arrays
 from tegula.runtime._driver import timing
-from tegula.runtime._driver.targets import find_device, get_chip, simulated_target
+from tegula.runtime._driver.targets import find_gpu, get_chip, simulated_target
 
 
 class GPUTarget(NamedTuple):
@@ -36,8 +36,8 @@ class Driver:
         """Every driver is the same one."""
 
     def get_current_device(self) -> int:
-        device = find_device()
-        return device.properties.ordinal if device else 0
+        device = find_gpu()
+        return device.ordinal if device else 0
 
     def get_current_stream(self, device: int | None = None) -> int:
         if _arrays.current_torch_stream() is None:
@@ -45,8 +45,8 @@ class Driver:
         return int(sys.modules["torch"].cuda.current_stream(device).cuda_stream)
 
     def get_current_target(self) -> GPUTarget:
-        if device := find_device():
-            name, warp_size = device.properties.chip, device.properties.warp_size
+        if device := find_gpu():
+            name, warp_size = device.chip, device.warp_size
         else:
             name, warp_size = simulated_target(), get_chip(simulated_target()).warp_size
         if name.startswith("gfx"):
@@ -69,7 +69,7 @@ class Driver:
         return timing.do_bench
 
     def get_device_properties(self, device: int | None = None) -> dict[str, int]:
-        if find_device() is None:
+        if find_gpu() is None:
             chip = get_chip(simulated_target())
             return {
                 "max_shared_mem": chip.shared_bytes,

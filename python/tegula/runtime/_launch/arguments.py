@@ -13,8 +13,12 @@ from tegula.language._constexpr import constexpr, like
 from tegula.runtime import _arrays
 from tegula.tools.tensor_descriptor import TensorDescriptor
 
-# In the order of `ArgumentKind`.
-_TENSOR, _ARRAY, _TUPLE, _DESCRIPTOR, _CONSTEXPR, _CONSTANT, _FOREIGN = range(7)
+
+class _Kind(enum.IntEnum):
+    """`ArgumentKind`."""
+
+    PLAIN_TENSOR, TENSOR, ARRAY, TUPLE, DESCRIPTOR, CONSTEXPR, CONSTANT, NUMBER, FOREIGN = range(9)
+
 
 _CONSTANTS = (
     str,
@@ -38,6 +42,8 @@ class Slot(NamedTuple):
     scalar: str = ""
     # Holds the default, if there is one.
     default: tuple[Any, ...] = ()
+    # Whether it is `*args`.
+    is_variadic: bool = False
 
 
 def make_slot(name: str, declared: Any) -> Slot:
@@ -45,20 +51,46 @@ def make_slot(name: str, declared: Any) -> Slot:
     return Slot(name, isinstance(declared, constexpr), scalar=scalar)
 
 
+def _classify_tensor(torch: Any, cls: Any) -> int:
+    if _arrays.intercepts_operators(cls):  # It may have no memory of its own.
+        return _Kind.FOREIGN
+    names = "data_ptr", "get_device", "dtype", "untyped_storage"
+    is_plain = (
+        hasattr(cls, "_cdata")
+        and all(getattr(cls, name) is getattr(torch.Tensor, name) for name in names)
+        and (cls is torch.Tensor or cls.__torch_function__ is torch.nn.Parameter.__torch_function__)
+    )
+    return _Kind.PLAIN_TENSOR if is_plain else _Kind.TENSOR
+
+
+def make_probe() -> tuple[Any, int, int]:
+    """A plain tensor, with the addresses of its C++ object and of its storage's."""
+    torch = sys.modules["torch"]
+    with (
+        torch._C.DisableTorchFunction(),
+        torch._C._DisableTorchDispatch(),
+        torch._C._DisableFuncTorch(),
+    ):
+        tensor = torch.empty(1, device="cpu")
+        return tensor, tensor._cdata, tensor.untyped_storage()._cdata
+
+
 def classify(cls: type) -> int:
     """How the native code is to read the objects of a class."""
     if (torch := sys.modules.get("torch")) and issubclass(cls, torch.Tensor):
-        return _TENSOR
+        return _classify_tensor(torch, cls)
+    if (numpy := sys.modules.get("numpy")) and issubclass(cls, numpy.floating):
+        return _Kind.NUMBER
     kinds = {
-        _arrays.Array: _ARRAY,
-        tuple: _TUPLE,
-        TensorDescriptor: _DESCRIPTOR,
-        constexpr: _CONSTEXPR,
+        _arrays.Array: _Kind.ARRAY,
+        tuple: _Kind.TUPLE,
+        TensorDescriptor: _Kind.DESCRIPTOR,
+        constexpr: _Kind.CONSTEXPR,
     }
     for base, kind in kinds.items():
         if issubclass(cls, base):
             return kind
-    return _CONSTANT if issubclass(cls, _CONSTANTS) else _FOREIGN
+    return _Kind.CONSTANT if issubclass(cls, _CONSTANTS) else _Kind.FOREIGN
 
 
 def adapt(value: Any, name: str) -> Any:

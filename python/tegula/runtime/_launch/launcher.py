@@ -2,45 +2,67 @@
 
 from __future__ import annotations
 
+import functools
+import re
 import sys
+import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-from tegula import _native
+from tegula import _native, knobs
 from tegula.errors import CompilationError, TegulaError
 from tegula.runtime import _compiler
-from tegula.runtime._launch import sites
+from tegula.runtime._launch import hooks, sites
 from tegula.runtime._launch.arguments import Slot
 from tegula.runtime.compiled import CompiledKernel
 
+# Freezing must keep what has been compiled, as every other change of a variable must not.
+_FROZEN = re.compile(rb"TEGULA_FROZEN=[^\0]*\0")
+_ARCH = _compiler.OPTIONS.index("arch") - len(_compiler.OPTIONS)
 
-class Family(NamedTuple):
-    """The variants that share one tile IR."""
 
-    request: _compiler.Request
-    dependencies: list[tuple[Any, str, Any]]
-    kernels: list[CompiledKernel]
+class Family:
+    """The variants that share one tile IR. `declared` is what the front end was given."""
+
+    def __init__(
+        self,
+        request: _compiler.Request,
+        declared: Sequence[Any],
+        dependencies: list[tuple[Any, str, Any]],
+    ) -> None:
+        self.request, self.declared, self.dependencies = request, declared, dependencies
+        self.kernels: list[CompiledKernel] = []
+        self.front_end_seconds = 0.0
+        self.has_read_cache = False
 
 
 class Launcher:
     """`launch(grid, *args, **kwargs)` is native, and comes here only if it needs help.
 
     `emit` makes a family from the launch's key, its arguments and then its options, and its site.
+    `function` is the jit function, for the hooks.
     """
 
     def __init__(
         self,
-        name: str,
+        function: Any,
         slots: Iterable[Slot],
         emit: Callable[[Sequence[Any], Sequence[Any], sites.Site], Family],
     ) -> None:
         slots = list(slots)
-        self._name = name
-        self._names = {slot.name for slot in slots}
+        self._function = function
+        self._names = [slot.name for slot in slots]
         self._emit = emit
         self._families: dict[Any, Family] = {}
-        self.dispatcher = _native.Dispatcher(name, slots, _compiler.OPTIONS, self._launch_slowly)
+        self.dispatcher = _native.Dispatcher(
+            function.__name__, slots, _compiler.OPTIONS, self._launch_slowly
+        )
         self.launch: Callable[..., CompiledKernel] = self.dispatcher.launch
+
+    def forget(self) -> None:
+        """Later launches will look in the disk cache again."""
+        self._families.clear()
+        self.dispatcher.forget()
 
     def _launch_again(
         self, grid: Any, args: Sequence[Any], options: Mapping[str, Any], stream: int | None
@@ -54,48 +76,110 @@ class Launcher:
         arguments: list[Any],
         values: _native.LaunchValues,
         arrays: list[tuple[int, str, Any]],
-    ) -> CompiledKernel:
+    ) -> CompiledKernel | None:
         *arguments, stream, is_warmup = arguments
-        *entries, ordinal = key
+        is_frozen = _compiler.is_frozen()
         try:
-            site = sites.choose(values, sites.describe(arrays), bool(is_warmup))
-            family_key = (*entries, site.target, site.chip)
-            family = self._families.get(family_key)
-            if family is None or not _native.are_unchanged(family.dependencies):
-                family = self._families[family_key] = self._emit(key, arguments, site)
-            kernel: CompiledKernel | None = _native.select_variant(family.kernels, values)
-            kernel = kernel or self._add_variant(family, values)
+            site = sites.choose(values, sites.describe(arrays), bool(is_warmup), arguments[_ARCH])
+            family = self._find_family(key, arguments, site)
+            kernel: CompiledKernel | None
+            if is_frozen:
+                kernel = self._find_frozen(family, values)
+            elif not (kernel := _native.select_variant(family.kernels, values, False)):
+                if not (kernel := self._add_variant(family, site, bool(is_warmup))):
+                    return None
             if not is_warmup:
-                site.run(kernel, stream)
+                site.run(kernel, stream, self._bind_metadata(kernel, arguments, values))
         except TegulaError as error:
             # The error says where in the kernel it is. Our own frames would only hide that.
             raise error.with_traceback(None) from error.__cause__
 
-        if isinstance(site, sites.Gpu) and site.device.properties.ordinal == ordinal:
+        if isinstance(site, sites.Gpu) and site.ordinal == key[-1]:
             get_stream = sys.modules["torch"]._C._cuda_getCurrentRawStream
-            self.dispatcher.warm[key] = (
-                family.dependencies,
-                family.kernels,
-                site.device,
-                get_stream,
-            )
+            warm = family.dependencies, family.kernels, site.device, get_stream, is_frozen
+            self.dispatcher.warm[key] = warm
         return kernel
 
-    def _add_variant(self, family: Family, values: _native.LaunchValues) -> CompiledKernel:
+    def _bind_metadata(
+        self, kernel: CompiledKernel, arguments: Sequence[Any], values: _native.LaunchValues
+    ) -> Callable[[], Any] | None:
+        if not (hooks.watches_launches() and (describe := self._function.launch_metadata)):
+            return None
+        named = dict(zip(self._names, arguments, strict=False))
+        return functools.partial(describe, tuple(values.grid), kernel.metadata, named)
+
+    def _find_family(
+        self, key: Sequence[Any], arguments: Sequence[Any], site: sites.Site
+    ) -> Family:
+        *entries, environment, _ = key
+        family_key = (*entries, _FROZEN.sub(b"", environment), site.goal)
+        old = self._families.get(family_key)
+        if old and _native.are_unchanged(old.dependencies):
+            return old
+        start = time.perf_counter()
+        family = self._families[family_key] = self._emit(key, arguments, site)
+        family.front_end_seconds = time.perf_counter() - start
+        if old and old.request == family.request:
+            family.kernels, family.has_read_cache = old.kernels, old.has_read_cache
+        return family
+
+    def _find_frozen(self, family: Family, values: _native.LaunchValues) -> CompiledKernel:
+        """A variant that is right will do. All are read at once, so that it is the best there is."""
+        kernel: CompiledKernel | None = None
+        if family.has_read_cache:
+            kernel = _native.select_variant(family.kernels, values, True)
+        if kernel is None:
+            builder = _compiler.Builder(family.request)
+            known = {kernel.hash for kernel in family.kernels}
+            for build in builder.list_cached():
+                if build.hash not in known:
+                    known.add(build.hash)
+                    family.kernels.append(self._wrap(family, builder.use(build)))
+            family.has_read_cache = True
+            if (kernel := _native.select_variant(family.kernels, values, True)) is None:
+                raise builder.refuse(values, [kernel._build for kernel in family.kernels])
+        return kernel
+
+    def _add_variant(
+        self, family: Family, site: sites.Site, is_warmup: bool
+    ) -> CompiledKernel | None:
+        """None if a hook forbids it."""
+        builder, values = _compiler.Builder(family.request), site.values
+
+        def call(hook: Callable[..., Any] | None) -> Any:
+            if not hook:
+                return None
+            source = hooks.Source(self._function, family.declared)
+            return hooks.call_jit_hook(
+                hook, source, builder, values, device=site.ordinal, is_warmup=is_warmup
+            )
+
+        if call(knobs.runtime.jit_cache_hook):
+            return None
         # Arguments that keep breaking guards get a general variant.
-        sample = values if len(family.kernels) < _native.MAX_VARIANTS else None
-        build = _compiler.build(family.request, sample)
-        if sample is None and not _native.Variant(build.stages["plan"]).admits(values):
-            build = _compiler.build(family.request, None, large_arrays=True)
-        kernel = CompiledKernel(family.request, build, self._launch_again)
+        known = [kernel._build for kernel in family.kernels]
+        sample = values if len(known) < _native.MAX_VARIANTS else None
+        build = builder.build(sample, known=known)
+        if sample is None and not _native.Variant(build.plan).admits(values):
+            build = builder.build(None, large_arrays=True, known=known)
+        kernel = self._wrap(family, build)
         if not kernel._variant.admits(values):
             raise CompilationError(
-                f"Tegula compiled `{self._name}` for arguments that break the result's guards",
+                f"Tegula compiled `{kernel.name}` for arguments that break the result's guards",
                 help=f"please report this, with the launch and this plan:\n{kernel.asm['plan']}",
             )
         # Threads compile without a lock, which a fork could leave held. At worst they do it twice.
-        for known in family.kernels:
-            if known.hash == kernel.hash and known._variant.suits(values):
-                return known
+        for other in family.kernels:
+            if other.hash == kernel.hash and other._variant.suits(values):
+                return other
         family.kernels.append(kernel)
+        call(knobs.runtime.jit_post_compile_hook)
+        return kernel
+
+    def _wrap(self, family: Family, build: _compiler.Build) -> CompiledKernel:
+        kernel = CompiledKernel(family.request, build, self._launch_again)
+        if knobs.compilation.listener:
+            source = hooks.Source(self._function, family.declared)
+            hooks.tell_listener(source, kernel, family.front_end_seconds)
+        family.front_end_seconds = 0
         return kernel

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import abc
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tegula import _native
 from tegula.runtime import _arrays, _compiler, _driver, _settings, compiled
-from tegula.runtime._launch import printing
+from tegula.runtime._launch import hooks, printing
 from tegula.runtime._launch.arguments import describe_array
 from tegula.runtime.compiled import CompiledKernel
 
@@ -29,54 +28,75 @@ def describe(arrays: Sequence[tuple[int, str, Any]]) -> list[Pointer]:
 
 def _choose_device(pointers: Sequence[Pointer]) -> _native.Device:
     addresses = (pointer.array.address for pointer in pointers if pointer.array.place == "gpu")
-    return _driver.current_device(_native.find_owner(next(filter(None, addresses), 0)))
+    owner = _native.find_owner(next(filter(None, addresses), 0))
+    return _native.get_device(_driver.current_ordinal(otherwise=owner))
 
 
-class Site(abc.ABC):
-    """Completes a launch's values, and runs a kernel on them."""
+# What a kernel's `launch_metadata` says of a launch.
+_Describe = Callable[[], Any] | None
 
-    target: str
-    chip: str | None = None  # To assemble for.
 
-    def __init__(self, values: _native.LaunchValues) -> None:
-        self.values = values
+class Site:
+    """Completes a launch's values, and runs a kernel on them. This base only serves `warmup`."""
 
-    @abc.abstractmethod
-    def run(self, kernel: CompiledKernel, stream: int | None) -> None: ...
+    ordinal = 0  # Of the GPU.
+
+    def __init__(
+        self, values: _native.LaunchValues, goal: _compiler.Goal, multiprocessors: int
+    ) -> None:
+        self.values, self.goal = values, goal
+        values.multiprocessors = multiprocessors
+
+    def run(self, kernel: CompiledKernel, stream: int | None, describe: _Describe) -> None:
+        raise NotImplementedError
 
 
 class Simulator(Site):
-    def __init__(self, values: _native.LaunchValues, pointers: Sequence[Pointer]) -> None:
-        super().__init__(values)
-        self.target = _driver.simulated_target()
-        values.multiprocessors = _native.SIMULATED_MULTIPROCESSORS
+    def __init__(
+        self, values: _native.LaunchValues, pointers: Sequence[Pointer], goal: _compiler.Goal
+    ) -> None:
+        super().__init__(values, goal, _native.SIMULATED_MULTIPROCESSORS)
         self._element_bytes = [0] * (pointers[-1].position + 1 if pointers else 0)
         self._read_only = [position for position, _, array in pointers if array.is_read_only]
         for position, _, array in pointers:
             self._element_bytes[position] = max(array.dtype.itemsize, 1)
             values.set_pointer(position, array.address, *array.storage or (0, 0))
 
-    def run(self, kernel: CompiledKernel, stream: int | None) -> None:
+    def run(self, kernel: CompiledKernel, stream: int | None, describe: _Describe) -> None:
         if compiled.recording and not compiled.recording.simulates:
             return
-        kernel._simulation.run(
-            kernel._variant,
-            self.values,
-            element_bytes=self._element_bytes,
-            read_only=self._read_only,
-            seed=_settings.count("SEED", 0),
-            check_races=_settings.flag("CHECK_RACES", default=True),
-            show=printing.show,
-        )
+
+        def load() -> tuple[None, None]:
+            kernel._simulation = _native.Simulation(kernel._build.read("llir"), kernel._variant)
+            return None, None
+
+        def simulate() -> None:
+            assert kernel._simulation
+            kernel._simulation.run(
+                kernel._variant,
+                self.values,
+                element_bytes=self._element_bytes,
+                read_only=self._read_only,
+                seed=_settings.count("SEED", 0),
+                check_races=_settings.flag("CHECK_RACES", default=True),
+                show=printing.show,
+            )
+
+        if not kernel._simulation:
+            hooks.load(kernel, load)
+        hooks.launch(kernel, simulate, {"function": None, "stream": stream or 0}, describe)
 
 
 class Gpu(Site):
-    def __init__(self, values: _native.LaunchValues, pointers: Sequence[Pointer]) -> None:
-        super().__init__(values)
+    def __init__(
+        self, values: _native.LaunchValues, pointers: Sequence[Pointer], arch: str | None = None
+    ) -> None:
         self.device = _choose_device(pointers)
-        self.target, self.chip = _driver.choose_target(self.device.properties.chip)
+        gpu = self.device.properties
+        super().__init__(values, _driver.choose_goal(gpu, arch), gpu.multiprocessors)
+        self.ordinal = gpu.ordinal
         self._streams = {p.array.stream for p in pointers if p.array.stream}
-        values.multiprocessors = self.device.properties.multiprocessors
+        self._must_finish = any(pointer.array.has_unknown_stream for pointer in pointers)
         for position, name, array in pointers:
             if array.place == "nowhere":
                 continue
@@ -85,9 +105,15 @@ class Gpu(Site):
             storage = array.storage or self.device.find_storage(array.address)
             values.set_pointer(position, array.address, *storage)
 
-    def run(self, kernel: CompiledKernel, stream: int | None) -> None:
+    def run(self, kernel: CompiledKernel, stream: int | None, describe: _Describe) -> None:
+        variant = kernel._variant
         with self.ordered(stream) as chosen:
-            kernel._variant.launch(self.device, self.values, chosen)
+            if not variant.is_loaded(self.device):
+                hooks.load(kernel, lambda: variant.load(self.device))
+            facts = {"function": variant.load(self.device)[1], "stream": chosen}
+            hooks.launch(
+                kernel, lambda: variant.launch(self.device, self.values, chosen), facts, describe
+            )
 
     @contextlib.contextmanager
     def ordered(self, stream: int | None) -> Iterator[int]:
@@ -102,40 +128,60 @@ class Gpu(Site):
         yield stream
         for other in others:
             self.device.order_streams(other, stream)
+        if self._must_finish:
+            self.device.finish(stream)
 
 
 class SimulatedGpu(Simulator):
     """Runs in the simulator on copies of a GPU's arrays."""
 
-    def __init__(self, values: _native.LaunchValues, pointers: Sequence[Pointer]) -> None:
+    def __init__(
+        self, values: _native.LaunchValues, pointers: Sequence[Pointer], arch: str | None
+    ) -> None:
         import ctypes
 
         self._device = _choose_device(pointers)
+        storages = {
+            position: array.storage or self._device.find_storage(array.address)
+            for position, _, array in pointers
+            if array.place == "gpu" and array.address
+        }
         # By the addresses on the GPU: the copy's address and its owner.
         self._copies: dict[tuple[int, int], tuple[int, object]] = {}
-        moved = []
-        for pointer in pointers:
-            array = pointer.array
-            if array.place == "gpu" and array.address:
-                begin, end = storage = array.storage or self._device.find_storage(array.address)
-                if storage not in self._copies:
-                    buffer = ctypes.create_string_buffer(end - begin + _ALLOCATION_ALIGNMENT)
-                    start = ctypes.addressof(buffer)
-                    self._copies[storage] = start + (begin - start) % _ALLOCATION_ALIGNMENT, buffer
-                shift = self._copies[storage][0] - begin
-                array = array._replace(
-                    address=array.address + shift, storage=(begin + shift, end + shift)
-                )
-            moved.append(pointer._replace(array=array))
-        super().__init__(values, moved)
-        self.target = _driver.simulated_target(self._device.properties.chip)
+        for begin, end in _merge(storages.values()):
+            buffer = ctypes.create_string_buffer(end - begin + _ALLOCATION_ALIGNMENT)
+            start = ctypes.addressof(buffer)
+            self._copies[begin, end] = start + (begin - start) % _ALLOCATION_ALIGNMENT, buffer
 
-    def run(self, kernel: CompiledKernel, stream: int | None) -> None:
+        def move(pointer: Pointer) -> Pointer:
+            if pointer.position not in storages:
+                return pointer
+            begin, end = storages[pointer.position]
+            span = max(span for span in self._copies if span[0] <= begin)
+            shift = self._copies[span][0] - span[0]
+            address, storage = pointer.array.address + shift, (begin + shift, end + shift)
+            return pointer._replace(array=pointer.array._replace(address=address, storage=storage))
+
+        goal = _driver.simulated_goal(self._device.properties.chip, arch)
+        super().__init__(values, list(map(move, pointers)), goal)
+
+    def run(self, kernel: CompiledKernel, stream: int | None, describe: _Describe) -> None:
         for (begin, end), (copy, _) in self._copies.items():
             self._device.copy(copy, begin, end - begin)
-        super().run(kernel, stream)
+        super().run(kernel, stream, describe)
         for (begin, end), (copy, _) in self._copies.items():
             self._device.copy(begin, copy, end - begin)
+
+
+def _merge(spans: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Arrays that overlap must share one copy."""
+    merged: list[tuple[int, int]] = []
+    for begin, end in sorted(spans):
+        if merged and begin < merged[-1][1]:
+            merged[-1] = merged[-1][0], max(merged[-1][1], end)
+        else:
+            merged.append((begin, end))
+    return merged
 
 
 def _misplaced(name: str, array: _arrays.Array, device: _native.Device) -> ValueError:
@@ -151,30 +197,41 @@ def _misplaced(name: str, array: _arrays.Array, device: _native.Device) -> Value
     )
 
 
-def choose(values: _native.LaunchValues, pointers: Sequence[Pointer], is_warmup: bool) -> Site:
+def _choose_for_types(values: _native.LaunchValues, arch: str | None) -> Site:
+    """A `warmup` with no real array is for a GPU, even if there is none here."""
+    if gpu := _driver.find_gpu():
+        return Site(values, _driver.choose_goal(gpu, arch), gpu.multiprocessors)
+    target = _driver.simulated_target(arch=arch)
+    return Site(values, _compiler.Goal(target, target), _compiler.TYPICAL_MULTIPROCESSORS)
+
+
+def check_memory(pointers: Sequence[Pointer]) -> None:
+    for _, name, array in pointers:
+        if array.place == "nowhere":
+            raise ValueError(
+                f"argument `{name}` has no memory, as a meta, fake or traced tensor has none\n"
+                "help: pass a real array, or call `warmup` to compile without running; "
+                "to be traced, launch through torch.library.wrap_triton"
+            )
+
+
+def choose(
+    values: _native.LaunchValues, pointers: Sequence[Pointer], is_warmup: bool, arch: str | None
+) -> Site:
     places = {pointer.array.place for pointer in pointers}
     placeholders = [pointer for pointer in pointers if pointer.array.place == "nowhere"]
-    if placeholders and not is_warmup:
-        raise ValueError(
-            f"argument `{placeholders[0].name}` has no memory\n"
-            "help: pass a real array, or call `warmup` to compile without running"
-        )
+    if not is_warmup:
+        check_memory(pointers)
 
-    if places & {"host", "gpu"}:
-        on_gpu = "gpu" in places
-    elif placeholders:
-        on_gpu = _driver.find_device() is not None
-    else:
-        on_gpu = _arrays.current_torch_stream() is not None
     site: Site
-    if not on_gpu:
-        site = Simulator(values, pointers)
-    elif _settings.flag("SIMULATE"):
-        site = SimulatedGpu(values, pointers) if "gpu" in places else Simulator(values, pointers)
+    simulates = _settings.flag("SIMULATE")
+    if "gpu" in places:
+        site = (SimulatedGpu if simulates else Gpu)(values, pointers, arch)
+    elif places == {"nowhere"} and not simulates:
+        site = _choose_for_types(values, arch)
+    elif not places and not simulates and _arrays.current_torch_stream() is not None:
+        site = Gpu(values, pointers, arch)
     else:
-        site = Gpu(values, pointers)
-
+        site = Simulator(values, pointers, _driver.simulated_goal(arch=arch))
     _compiler.place_apart(values, [pointer.position for pointer in placeholders])
-    if places == {"nowhere"} and not on_gpu:
-        values.multiprocessors = _compiler.TYPICAL_MULTIPROCESSORS
     return site

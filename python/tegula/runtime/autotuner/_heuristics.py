@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from tegula.runtime.kernel import KernelInterface
+from tegula.runtime._pickling import Picklable
+from tegula.runtime.kernel import KernelInterface, name_arguments
 
 
-class Heuristics(KernelInterface[Any]):
+class Heuristics(Picklable, KernelInterface[Any]):
     """A kernel under `@tegula.heuristics`."""
 
     def __init__(
@@ -19,7 +20,7 @@ class Heuristics(KernelInterface[Any]):
         self.values = values
 
     def run(self, *args: Any, grid: Any, warmup: bool = False, **kwargs: Any) -> Any:
-        named = dict(zip(self.arg_names, args, strict=False), grid=grid, warmup=warmup) | kwargs
+        named = dict(name_arguments(self, args), grid=grid, warmup=warmup) | kwargs
         for name, compute in self.values.items():
             named[name] = kwargs[name] = compute(named)
         if warmup:

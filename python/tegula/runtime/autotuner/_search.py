@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import copy
 import functools
 import os
@@ -13,24 +14,25 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tegula import _native
-from tegula.errors import CompileTimeAssertionFailure, OutOfResources, PTXASError
-from tegula.runtime import _arrays, _cache, _driver, _settings
+from tegula.errors import CompileTimeAssertionFailure, FrozenError, OutOfResources, PTXASError
+from tegula.runtime import _arrays, _cache, _compiler, _driver, _log, _settings
 from tegula.runtime._driver import timing
+from tegula.runtime._pickling import unwrap
+from tegula.runtime.autotuner._choices import PLAIN, Choice, spell
 from tegula.runtime.autotuner._config import Config
 from tegula.runtime.compiled import CompiledKernel
-from tegula.runtime.kernel import JITFunction
+from tegula.runtime.kernel import JITFunction, name_arguments
 from tegula.tools.tensor_descriptor import TensorDescriptor
 
 if TYPE_CHECKING:
     from tegula.runtime.autotuner._tuner import Autotuner
 
 # What says that a configuration is unfit, and not that the kernel is wrong.
-_UNFIT = (OutOfResources, PTXASError, CompileTimeAssertionFailure)
-_QUANTILES = (0.5, 0.2, 0.8)
+UNFIT = (OutOfResources, PTXASError, CompileTimeAssertionFailure)
+QUANTILES = (0.5, 0.2, 0.8)
 # Every configuration is timed briefly, and those that come close to the best for longer.
 _HEAT_MS, _FINAL_MS, _FINALISTS, _CLOSE = 5, 30, 6, 1.1
-_RESULT_VERSION = 1
-_PLAIN = (int, float, str, type(None))
+_MAX_KEYS_SHOWN = 4
 
 # Trials in two threads would slow each other. Compiling needs no lock.
 _timing_lock = threading.RLock()
@@ -64,7 +66,7 @@ def _has_gpu_array(value: Any) -> bool:
     if isinstance(value, tuple):
         return any(map(_has_gpu_array, value))
     with contextlib.suppress(TypeError, ValueError):  # The launch will word these.
-        array = None if isinstance(value, _PLAIN) else _arrays.describe(value)
+        array = None if isinstance(value, PLAIN) else _arrays.describe(value)
         return array is not None and array.place == "gpu"
     return False
 
@@ -81,6 +83,12 @@ def _in_callers_device(work: Callable[..., Any]) -> Callable[..., Any]:
             return work(*args)
 
     return work_there
+
+
+def _choose_error(errors: Sequence[Exception]) -> Exception:
+    """When frozen, a configuration that has no code may be one that never compiled."""
+    frozen = (error for error in errors if isinstance(error, FrozenError))
+    return next(frozen, errors[0]).with_traceback(None)
 
 
 class Launch:
@@ -123,25 +131,68 @@ class Launch:
             return tuner.cache[key]
 
         configs = tuner.prune_configs(self.keywords)
-        stored_as = self._key_on_disk(key, configs)
-        if best := self._load(stored_as, configs):
+        kernel = next((x for x in unwrap(tuner.fn) if isinstance(x, JITFunction)), None)
+        choice = Choice(kernel, tuner.keys, key, self.named, configs) if kernel else None
+        if choice and (best := self._load(choice, configs)):
+            choice.save(best, is_new=False)
             self._reset(best)
             return tuner.cache.setdefault(key, best)
+        if _compiler.is_frozen():
+            raise FrozenError(f"`{self.name}` would be tuned", self._word_new_key(key, choice))
+        try:
+            with _cache.record.paused():
+                is_ours = self._tune(key, configs)
+        finally:
+            if kernel and _cache.record.is_on():  # Only what is launched from now on is of use.
+                kernel._launcher.forget()
+        if choice and is_ours:
+            choice.save(tuner.cache[key], is_new=True)
+        return tuner.cache[key]
+
+    def _load(self, choice: Choice, configs: Sequence[Config]) -> Config | None:
+        is_frozen = _compiler.is_frozen()
+        candidates = list(choice.list_candidates(is_frozen))
+        if is_frozen and len(configs) == 1:
+            candidates = list(configs)
+        # It may have been chosen for arguments that differ in what the key leaves out.
+        with contextlib.suppress(*UNFIT):
+            return self._find_first_fit(candidates) if candidates else None
+        return None
+
+    def _word_new_key(self, key: tuple[Any, ...], choice: Choice | None) -> str:
+        names = [name for name in self.tuner.keys if name in self.named]
+
+        def word(values: Sequence[str]) -> str:
+            named = (f"{name}={value}" for name, value in zip(names, values, strict=False))
+            types = (text.strip("'") for text in values[len(names) :])
+            return f"({', '.join([*named, *types])})"
+
+        text = f"the key {word(list(map(spell, key)))} is new"
+        if not (choice and choice.can_be_saved):
+            return f"{text}, and cannot be saved since it differs between processes"
+        known = list(dict.fromkeys(word(facts["key"]) for facts in choice.list_for_target()))
+        shown = ", ".join(known[:_MAX_KEYS_SHOWN]) + ", ..." * (len(known) > _MAX_KEYS_SHOWN)
+        return f"{text}; " + (f"the saved ones are {shown}" if known else "none is saved")
+
+    def _tune(self, key: tuple[Any, ...], configs: Sequence[Config]) -> bool:
+        """Put a choice into the tuner's cache. False if another thread did so meanwhile."""
         start = time.perf_counter()
         compiled = self.compile(configs)
         fit = [config for config, _ in compiled]
         with _timing_lock:
-            if key not in tuner.cache:
-                tuner.cache[key] = best = self._find_fastest(fit) if len(fit) > 1 else fit[0]
-                self._reset(best)
-                self._store(stored_as, configs.index(best))
-                for config, kernel in compiled:
-                    if isinstance(kernel, CompiledKernel):
-                        kernel._has_won = kernel._has_won or config is best
-                if _settings.is_on(_settings.shared_with_triton("PRINT_AUTOTUNING")):
-                    seconds = time.perf_counter() - start
-                    print(f"Tuned {self.name} for {key} in {seconds:.2f} s: {best}")
-            return tuner.cache[key]
+            if key in self.tuner.cache:
+                return False
+            self.tuner.cache[key] = best = self._find_fastest(fit) if len(fit) > 1 else fit[0]
+            self._reset(best)
+        for config, kernel in compiled:
+            if isinstance(kernel, CompiledKernel):
+                kernel._has_won = kernel._has_won or config is best
+        seconds = time.perf_counter() - start
+        text = f"{self.name} for {key} in {seconds:.2f} s: {best}"
+        _log.info(f"tuned {text}", kernel=self.name, cause=f"the key {key} is new", seconds=seconds)
+        if _settings.is_on(_settings.shared_with_triton("PRINT_AUTOTUNING")):
+            print(f"Tuned {text}")
+        return True
 
     def compile(self, configs: Sequence[Config]) -> list[tuple[Config, Any]]:
         """Each configuration that fits, with its kernel. If none does, raise the first's error."""
@@ -151,16 +202,18 @@ class Launch:
         pool = ThreadPoolExecutor(min(len(jobs), len(os.sched_getaffinity(0))))
         fit, errors = [], []
         try:
-            futures = [pool.submit(_in_callers_device(job)) for job in jobs]
+            futures = [
+                pool.submit(contextvars.copy_context().run, _in_callers_device(job)) for job in jobs
+            ]
             for config, future in self._show("compiling", list(zip(configs, futures, strict=True))):
                 try:
                     fit.append((config, future.result()))
-                except _UNFIT as error:
+                except (*UNFIT, FrozenError) as error:
                     errors.append(error)
         finally:
             pool.shutdown(cancel_futures=True)
         if not fit:
-            raise errors[0].with_traceback(None)
+            raise _choose_error(errors)
         return fit
 
     def _prepare(self, config: Config) -> Callable[[], Any]:
@@ -173,7 +226,7 @@ class Launch:
         keywords = {name: own(value) for name, value in self.keywords_with(config).items()}
         # A hook is how a configuration sets the block shape of a descriptor.
         if config.pre_hook and any(isinstance(v, TensorDescriptor) for v in self.named.values()):
-            config.pre_hook(dict(zip(self.tuner.arg_names, args, strict=False)) | keywords)
+            config.pre_hook(name_arguments(self.tuner, args) | keywords)
         return functools.partial(self.tuner.fn.run, *args, **keywords, warmup=True)
 
     def _find_first_fit(self, configs: Sequence[Config]) -> Config:
@@ -181,11 +234,11 @@ class Launch:
         for config in configs:
             try:
                 self._prepare(config)()
-            except _UNFIT as error:
+            except (*UNFIT, FrozenError) as error:
                 errors.append(error)
             else:
                 return config
-        raise errors[0].with_traceback(None)
+        raise _choose_error(errors)
 
     def _find_fastest(self, configs: Sequence[Config]) -> Config:
         tuner = self.tuner
@@ -193,19 +246,21 @@ class Launch:
 
         def rank(entrants: Sequence[Config], bench: Callable[..., Any]) -> list[Config]:
             for config in self._show("timing", entrants):
-                times = bench(self._trial(config), quantiles=_QUANTILES)
+                times = bench(config)
                 timings[config] = list(times) if isinstance(times, Sequence) else [times]
             return sorted(entrants, key=timings.__getitem__)
 
-        if tuner._do_bench or tuner.num_reps or tuner.num_warmups or tuner.use_cuda_graph:
-            ranking = rank(configs, tuner.do_bench)
+        def timer(**budget: Any) -> Callable[[Config], Any]:
+            return lambda c: timing.do_bench(self.trial(c), quantiles=QUANTILES, **budget)
+
+        if tuner._has_own_timer():
+            ranking = rank(configs, lambda c: tuner._bench(*self.args, config=c, **self.keywords))
         else:
-            ranking = rank(configs, functools.partial(timing.do_bench, warmup=1, rep=_HEAT_MS))
+            ranking = rank(configs, timer(warmup=1, rep=_HEAT_MS))
             limit = timings[ranking[0]][0] * _CLOSE
             finalists = [config for config in ranking[:_FINALISTS] if timings[config][0] <= limit]
             if len(finalists) > 1:
-                bench = functools.partial(timing.do_bench, warmup=_HEAT_MS, rep=_FINAL_MS)
-                ranking = rank(finalists, bench)
+                ranking = rank(finalists, timer(warmup=_HEAT_MS, rep=_FINAL_MS))
         tuner.configs_timings = timings
         return ranking[0]
 
@@ -213,7 +268,7 @@ class Launch:
         """A key's first launch finds the same arrays, whether or not trials came before it."""
         self.tuner.pre_hook(self.named | self.keywords_with(chosen), reset_only=True)
 
-    def _trial(self, config: Config) -> Callable[[], None]:
+    def trial(self, config: Config) -> Callable[[], None]:
         tuner, keywords = self.tuner, self.keywords_with(config)
         named = self.named | keywords
 
@@ -242,35 +297,3 @@ class Launch:
                 yield item
         finally:
             print("\r\x1b[K", end="", file=sys.stderr, flush=True)
-
-    def _key_on_disk(self, key: tuple[Any, ...], configs: Sequence[Config]) -> str | None:
-        """None if the result is not to be kept."""
-        kernel = self.tuner.fn
-        while not isinstance(kernel, JITFunction) and hasattr(kernel, "fn"):
-            kernel = kernel.fn
-        is_wanted = _settings.is_on(_settings.shared_with_triton("CACHE_AUTOTUNING"), default=True)
-        is_plain = all(isinstance(value, _PLAIN) for value in key)
-        if not (is_wanted and is_plain and isinstance(kernel, JITFunction)):
-            return None
-        constants = [self.named.get(p.name) for p in kernel.params if p.is_constexpr]
-        device = _driver.current_device().properties
-        return _cache.digest(
-            _RESULT_VERSION,
-            kernel.cache_key,
-            key,
-            constants,
-            configs,
-            device.name,
-            _driver.choose_target(device.chip),
-        )
-
-    def _load(self, key: str | None, configs: Sequence[Config]) -> Config | None:
-        for entry in (*_cache.read(key, _cache.TUNING), *_cache.read(key)) if key else ():
-            # It may have been chosen for arguments that differ in what the key leaves out.
-            with contextlib.suppress(*_UNFIT):
-                return self._find_first_fit([configs[entry.facts["best"]]])
-        return None
-
-    def _store(self, key: str | None, index: int) -> None:
-        if key:
-            _cache.write(key, _cache.Entry({"best": index}, {}), shelf=_cache.TUNING)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 import threading
 import types
@@ -13,9 +14,10 @@ from tegula import _native
 from tegula._lazy import cached_property
 from tegula.runtime._compiler import OPTIONS
 from tegula.runtime._driver import timing
+from tegula.runtime._pickling import Picklable, unwrap
 from tegula.runtime.autotuner import _search
 from tegula.runtime.autotuner._config import Config
-from tegula.runtime.kernel import JITFunction, KernelInterface
+from tegula.runtime.kernel import JITFunction, KernelInterface, find_variadic, name_arguments
 
 _Hook = Callable[..., Any]
 # The attributes of an autotuner that its native launch holds, in order, with the types it can read.
@@ -26,7 +28,7 @@ class _Call(threading.local):
     arguments: dict[str, Any] | None = None
 
 
-class Autotuner(KernelInterface[Any]):
+class Autotuner(Picklable, KernelInterface[Any]):
     """A kernel under `@tegula.autotune`. `cache` holds the choice for each key met so far."""
 
     def __init__(
@@ -46,9 +48,7 @@ class Autotuner(KernelInterface[Any]):
         do_bench: _Hook | None = None,
         cache_results: bool = False,
     ) -> None:
-        self.fn = self.base_fn = fn
-        while hasattr(self.base_fn, "fn"):
-            self.base_fn = self.base_fn.fn
+        self.fn = fn
         self.arg_names = list(map(sys.intern, arg_names))  # The native code compares by identity.
         self.configs = list(configs or ()) or [Config({})]
         for config in self.configs:
@@ -85,6 +85,11 @@ class Autotuner(KernelInterface[Any]):
         self._do_bench = do_bench
         self._saved: dict[str, Any] = {}
 
+    @cached_property
+    def base_fn(self) -> Any:
+        """The Python function."""
+        return list(unwrap(self.fn))[-1]
+
     @property
     def nargs(self) -> dict[str, Any] | None:
         """By name, the positional arguments of the launch that this thread is making."""
@@ -101,7 +106,7 @@ class Autotuner(KernelInterface[Any]):
         return types.MethodType(launch, grid)
 
     def run(self, *args: Any, grid: Any, warmup: bool = False, **kwargs: Any) -> Any:
-        self.nargs = named = dict(zip(self.arg_names, args, strict=False))
+        self.nargs = named = name_arguments(self, args)
         try:
             launch = _search.Launch(self, args, kwargs | {"grid": grid}, named | kwargs)
             config = self.configs[0] if len(self.configs) == 1 else launch.choose(warmup)
@@ -115,7 +120,7 @@ class Autotuner(KernelInterface[Any]):
 
     def warmup(self, *args: Any, grid: Any, **kwargs: Any) -> list[Any]:
         """Compile each configuration that fits the chip, without launching."""
-        self.nargs = named = dict(zip(self.arg_names, args, strict=False))
+        self.nargs = named = name_arguments(self, args)
         try:
             launch = _search.Launch(self, args, kwargs | {"grid": grid}, named | kwargs)
             return [kernel for _, kernel in launch.compile(self.prune_configs(launch.keywords))]
@@ -147,13 +152,27 @@ class Autotuner(KernelInterface[Any]):
             return timing.do_bench_cudagraph(call, rep=rep, quantiles=quantiles)
         return timing.do_bench(call, warmup=self.num_warmups or 25, rep=rep, quantiles=quantiles)
 
+    def _bench(self, *args: Any, config: Config, warmup: bool = False, **meta: Any) -> Any:
+        """Time one configuration. Subclasses call this, or replace it."""
+        keywords = {name: value for name, value in meta.items() if name != "grid"}
+        launch = _search.Launch(self, args, meta, name_arguments(self, args) | keywords)
+        try:
+            return self.do_bench(launch.trial(config), quantiles=_search.QUANTILES)
+        except _search.UNFIT:
+            return [math.inf] * len(_search.QUANTILES)
+
+    def _has_own_timer(self) -> bool:
+        asked = self._do_bench, self.num_reps, self.num_warmups, self.use_cuda_graph
+        return any(asked) or type(self)._bench is not Autotuner._bench
+
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, value)
         if name in _BOUND:
             vars(self).pop("_launch_directly", None)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {k: v for k, v in vars(self).items() if k not in ("_call", "_launch_directly")}
+        dropped = "_call", "_launch_directly", "base_fn"
+        return {name: value for name, value in vars(self).items() if name not in dropped}
 
     @cached_property
     def _call(self) -> _Call:
@@ -164,6 +183,8 @@ class Autotuner(KernelInterface[Any]):
         """Takes the grid and the arguments. None if Python must see each launch."""
         fields = [getattr(self, name) for name in _BOUND]
         if type(self).run is not Autotuner.run or not all(map(isinstance, fields, _BOUND.values())):
+            return None
+        if find_variadic(self) is not None:
             return None
         dispatcher = self.fn._launcher.dispatcher if type(self.fn) is JITFunction else None
         return _native.bind_tuned_launch((self, *fields, dispatcher))

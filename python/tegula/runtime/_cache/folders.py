@@ -1,17 +1,15 @@
 """The disk cache: a folder for each key, which holds a file for each of the key's entries.
 
 Any number of processes may share it without locks. A file appears by a rename and is never
-changed, and one that fails its checksum counts as absent. So does all that cannot be read or
-written: a bad disk costs only time.
+changed. What cannot be read or written counts as absent: a bad disk costs only time.
 
 The autotuner's results have the same form, but lie on a shelf of their own that is never trimmed.
+Base caches lie under the user's own, and are only read.
 """
 
 from __future__ import annotations
 
 import contextlib
-import hashlib
-import json
 import os
 import re
 import stat
@@ -19,18 +17,12 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from tegula.runtime import _settings
+from tegula.runtime._cache.entries import Entry, decode, digest, encode
 
-_FORMAT = b"tegula-cache 1\n"
-_DIGEST_BYTES = 32
 _NAME = re.compile(r"[0-9a-f]{64}(\.[0-9a-f]+\.partial)?")
 _DEFAULT_MEGABYTES = 2048
-_RESULT_BYTES = 128  # No result of tuning is larger.
+_RESULT_BYTES = 128  # No result of tuning in version 1 is larger.
 TUNING = "tuning"
-
-
-class Entry(NamedTuple):
-    facts: dict[str, Any]  # Anything that JSON can hold.
-    blobs: dict[str, bytes]
 
 
 class StoredFile(NamedTuple):
@@ -39,18 +31,13 @@ class StoredFile(NamedTuple):
     path: str
 
 
-def digest(*parts: Any) -> str:
-    """A hash of bytes, and of values whose `repr` says all about them."""
-    hasher = hashlib.sha256()
-    for part in parts:
-        data = part if isinstance(part, bytes) else repr(part).encode()
-        hasher.update(b"%d:" % len(data) + data)
-    return hasher.hexdigest()
-
-
 def folder() -> str:
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     return _settings.text("CACHE_DIR") or os.path.join(home, "tegula")
+
+
+def bases() -> list[str]:
+    return list(filter(None, _settings.text("BASE_CACHE").split(os.pathsep)))
 
 
 def capacity() -> int:
@@ -58,59 +45,67 @@ def capacity() -> int:
     return _settings.count("CACHE_MEGABYTES", _DEFAULT_MEGABYTES) << 20
 
 
-def _checksum(key: str, body: bytes | memoryview) -> bytes:
-    hasher = hashlib.sha256(_FORMAT + key.encode())
-    hasher.update(body)
-    return hasher.digest()
+def _is_trusted(status: os.stat_result) -> bool:
+    """Whether only root or this user could have written it. What is in the cache will be run."""
+    return status.st_uid in (0, os.geteuid()) and not status.st_mode & 0o022
 
 
-def encode(key: str, entry: Entry) -> bytes:
-    sizes = {name: len(blob) for name, blob in entry.blobs.items()}
-    body = b"".join([json.dumps([entry.facts, sizes]).encode(), b"\n", *entry.blobs.values()])
-    return _FORMAT + _checksum(key, body) + body
+def find_objection(path: str) -> str | None:
+    """Why the entries in this folder cannot be used."""
+    try:
+        if not _is_trusted(os.stat(path)):
+            return "another user than root could write it"
+    except OSError as error:
+        return error.strerror
+    return None if os.access(path, os.R_OK | os.X_OK, effective_ids=True) else "it cannot be read"
 
 
-def decode(key: str, data: bytes) -> Entry | None:
-    """None unless `data` is just what `encode` gave for this key."""
-    start = len(_FORMAT) + _DIGEST_BYTES
-    if data[:start] != _FORMAT + _checksum(key, memoryview(data)[start:]):
-        return None
-    with contextlib.suppress(ValueError, TypeError, AttributeError, RecursionError):
-        offset = data.index(b"\n", start) + 1
-        facts, sizes = json.loads(data[start:offset])
-        blobs = {}
-        for name, size in sizes.items():
-            blobs[name] = data[offset : offset + size]
-            offset += size
-        return Entry(facts, blobs)
-    return None
+def _layers() -> list[str]:
+    return [folder(), *(base for base in bases() if not find_objection(base))]
 
 
 def _list(path: str) -> list[str]:
     """Only what the cache itself would have put there."""
     try:
-        return [os.path.join(path, name) for name in os.listdir(path) if _NAME.fullmatch(name)]
+        names = sorted(os.listdir(path))
     except OSError:
         return []
+    return [os.path.join(path, name) for name in names if _NAME.fullmatch(name)]
 
 
-def _read_private(path: str) -> bytes:
-    """Nothing if someone else could have written the file, since it will be run."""
+def _read_trusted(path: str) -> bytes:
     try:
         with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
             status = os.fstat(file.fileno())
-            is_private = status.st_uid in (0, os.geteuid()) and not status.st_mode & 0o022
-            return file.read() if is_private and stat.S_ISREG(status.st_mode) else b""
+            return file.read() if _is_trusted(status) and stat.S_ISREG(status.st_mode) else b""
     except OSError:
         return b""
 
 
-def read(key: str, shelf: str = "") -> Iterator[Entry]:
-    for path in _list(os.path.join(folder(), shelf, key)):
-        if entry := decode(key, _read_private(path)):
-            with contextlib.suppress(OSError):
-                os.utime(path)
-            yield entry
+def read(key: str, shelf: str = "", name: Any = None) -> Iterator[Entry]:
+    """The entries of a key, or only those with this name. The user's own come first."""
+    for number, layer in enumerate(_layers()):
+        parent = os.path.join(layer, shelf, key)
+        if find_objection(parent):
+            continue
+        for path in _list(parent) if name is None else [os.path.join(parent, digest(name))]:
+            if entry := decode(key, _read_trusted(path)):
+                if number == 0:
+                    with contextlib.suppress(OSError):
+                        os.utime(path)
+                yield entry
+
+
+def check_key(key: Any) -> str:
+    """For one that was read from a file, since it names a folder."""
+    if not (isinstance(key, str) and _NAME.fullmatch(key)):
+        raise ValueError(f"{key!r} is no key of the cache")
+    return key
+
+
+def list_keys(prefix: str) -> list[str]:
+    keys = (os.path.basename(path) for layer in _layers() for path in _list(layer))
+    return list(dict.fromkeys(key for key in keys if key.startswith(prefix)))
 
 
 def replace_file(path: str, data: bytes) -> None:
@@ -126,12 +121,15 @@ def replace_file(path: str, data: bytes) -> None:
         raise
 
 
+def _list_parents(key: str, shelf: str) -> list[str]:
+    return [os.path.join(folder(), *parts) for parts in ([], [shelf], [shelf, key])]
+
+
 def write(key: str, entry: Entry, name: Any = None, shelf: str = "") -> None:
     """Add an entry, in place of any that the key has under this name."""
     data = encode(key, entry)
     with contextlib.suppress(OSError):
-        for parts in ([], [shelf], [shelf, key]):
-            parent = os.path.join(folder(), *parts)
+        for parent in _list_parents(key, shelf):
             os.makedirs(parent, mode=0o700, exist_ok=True)
         replace_file(os.path.join(parent, digest(name)), data)
     # Measuring the cache is slow. Doing it at random, once for each twentieth of the capacity
@@ -140,9 +138,16 @@ def write(key: str, entry: Entry, name: Any = None, shelf: str = "") -> None:
         trim(capacity() * 4 // 5)
 
 
-def list_files(shelf: str = "") -> list[StoredFile]:
+def publish(key: str, name: Any, shelf: str = "") -> None:
+    """Let every user read an entry. Raise `OSError` if it was never written."""
+    for parent in _list_parents(key, shelf):
+        os.chmod(parent, stat.S_IMODE(os.stat(parent).st_mode) | 0o055)
+    os.chmod(os.path.join(parent, digest(name)), 0o644)
+
+
+def list_files(shelf: str = "", layer: str | None = None) -> list[StoredFile]:
     files = []
-    for key in _list(os.path.join(folder(), shelf)):
+    for key in _list(os.path.join(layer or folder(), shelf)):
         for path in _list(key):
             with contextlib.suppress(OSError):
                 status = os.stat(path)
@@ -153,7 +158,7 @@ def list_files(shelf: str = "") -> list[StoredFile]:
 def _rescue_result(file: StoredFile) -> None:
     """Tegula 0.1 kept the results of tuning among the compiled kernels."""
     key = os.path.basename(os.path.dirname(file.path))
-    entry = decode(key, _read_private(file.path)) if file.size <= _RESULT_BYTES else None
+    entry = decode(key, _read_trusted(file.path)) if file.size <= _RESULT_BYTES else None
     if entry and "best" in entry.facts and not any(read(key, TUNING)):
         write(key, entry, shelf=TUNING)
 
