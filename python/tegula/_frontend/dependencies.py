@@ -25,7 +25,10 @@ from tegula.language._tensor import tensors_in
 
 
 class Dependency(NamedTuple):
-    """`holder` is a dict, a closure's cell, or a function that says whether `value` still holds."""
+    """`holder` is a dict, a closure's cell, or a function that says whether `value` still holds.
+
+    A dict that must lack the name is its own `value`.
+    """
 
     holder: Any
     name: str
@@ -211,15 +214,13 @@ class Dependencies:
         }
         checks = [self._settle(operation, idle) for operation in distinct.values()]
         found = list(map(_watch_definition, self._functions))
-        absent: dict[int, tuple[Any, list[str]]] = {}
         for namespace, name, value in self._variables.values():
             if value is not MISSING:
                 found.append(Dependency(namespace, name, value))
             elif isinstance(namespace, dict):
-                absent.setdefault(id(namespace), (namespace, []))[1].append(name)
+                found.append(Dependency(namespace, name, namespace))
             else:
                 found.append(Dependency(lambda cell: read(cell, "") is MISSING, name, namespace))
-        found += [Dependency(dict.keys(x).isdisjoint, "", names) for x, names in absent.values()]
         if states := [(reader, x, (*reader(x),)) for (reader, _), x in self._states.items()]:
             found.append(Dependency(_have_same_state, "", states))
         return found + [check for check in checks if check]

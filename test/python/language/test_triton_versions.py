@@ -7,7 +7,6 @@ import torch
 
 import tegula
 import tegula.language as tl
-from tegula._frontend import emit_kernel
 from tiles import DEVICE, assert_same, compute, integers, launch, normal, trace
 
 Pair = collections.namedtuple("Pair", ["first", "second"])
@@ -263,13 +262,8 @@ def test_the_surplus_arguments_of_a_kernel_are_one_tuple():
     def kernel(out, *terms, GAIN: tl.constexpr = 2):
         tl.store(out, GAIN * sum(terms))
 
-    assert [(x.name, x.is_variadic) for x in kernel.params] == [
-        ("out", False),
-        ("terms", True),
-        ("GAIN", False),
-    ]
-    text = emit_kernel(kernel, [tl.pi32_t, (tl.int32, tl.int32), tl.constexpr(2)]).text
-    assert "%terms.0: i32" in text and "%terms.1: i32" in text
+    assert launch(kernel, (1,), torch.tensor([0]), 3, 1, 4)[0].item() == 16
+    assert launch(kernel, (1,), torch.tensor([7]), GAIN=5)[0].item() == 0
 
 
 def test_a_replaced_source_reaches_the_kernels_that_inlined_it():
