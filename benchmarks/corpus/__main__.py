@@ -37,7 +37,7 @@ def _compile(options: argparse.Namespace) -> int:
     found = []
     for text in filter(None, (options.old, options.new)):
         build = Build.parse(text.removeprefix("@"))
-        folder = options.output / f"{build.name}.{options.target}{'.ptx' * options.ptx_only}"
+        folder = options.output / sides.name_folder(build, options.target, not options.ptx_only)
         if not text.startswith("@"):
             how = options.target, not options.ptx_only, options.jobs
             sides.update_side(folder, build, corpus, names, *how)

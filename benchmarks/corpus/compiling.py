@@ -16,12 +16,15 @@ from typing import Any
 
 from benchmarks.builds import CACHE, Build
 from benchmarks.corpus import loops
-from benchmarks.corpus.launches import Corpus, Launch
+from benchmarks.corpus.launches import Corpus, Launch, Storage
 
 _STAGES = ("tile", "block", "plan", "ttgir", "ptx", "cubin", "amdgcn", "hsaco")
 _POSITIONS = re.compile(
     r"^\s*(\.(loc|file)\s|\S*L_*(tmp|func_\w+)\d+:|//|; ).*\n|^\s*\.section\s+\.debug[\s\S]*", re.M
 )
+
+
+_TRIVIAL = Launch("", (1,), {}, [Storage(1, "int8", "", [])])
 
 
 class _Dtype(str):
@@ -128,6 +131,10 @@ class _AbsentGpu:
         return 0
 
 
+def _do_nothing(x: "Any") -> None:
+    pass
+
+
 class Compiler:
     """One for each process."""
 
@@ -137,6 +144,10 @@ class Compiler:
         self._tegula = None if build.is_triton else _Tegula(target, assembles)
         if build.is_triton:
             importlib.import_module("triton").runtime.driver.set_active(_AbsentGpu(target))
+        # The first compilation of a process also imports modules and hashes the compiler.
+        importlib.import_module("triton").jit(_do_nothing).warmup(
+            self._make_array(_TRIVIAL, 0, 0, "int8"), grid=(1,)
+        )
 
     def _make_array(self, launch: Launch, number: int, offset: int, dtype: str) -> _Array:
         if not self._tegula:

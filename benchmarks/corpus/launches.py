@@ -1,6 +1,7 @@
 """The corpus on disk: launches.json, a Python file for each kernel, and the arrays' contents."""
 
 import functools
+import hashlib
 import importlib.util
 import json
 import lzma
@@ -62,6 +63,18 @@ class Corpus:
             f"{json.dumps(name)}: {json.dumps(x)}" for name, x in sorted(self.launches.items())
         )
         (self.folder / "launches.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+    def add_kernel(self, name: str, source: str) -> str:
+        """Returns the stem of its file."""
+        stem = f"{name}.{hashlib.sha256(source.encode()).hexdigest()[:8]}"
+        (self.folder / f"{stem}.py").write_text(source)
+        return stem
+
+    def add_contents(self, data: bytes) -> str:
+        path = self.folder / f"{hashlib.sha256(data).hexdigest()[:8]}.xz"
+        if not path.exists():
+            path.write_bytes(lzma.compress(data))
+        return path.name
 
     def load_kernel(self, launch: Launch) -> Any:
         """A new jit function, with nothing compiled."""

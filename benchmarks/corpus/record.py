@@ -5,8 +5,6 @@ import contextlib
 import ctypes
 import functools
 import gc
-import hashlib
-import lzma
 from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -25,10 +23,6 @@ from benchmarks.yardstick.workloads import WORKLOADS
 
 _MOST_RECORDED_INTEGERS = 1 << 20
 _LEAST_ADDRESS = 1 << 40
-
-
-def _digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:8]
 
 
 def _name_type(tensor: torch.Tensor) -> str:
@@ -68,9 +62,7 @@ class _Storages:
             return "", []
         size = storage.nbytes()
         data = bytes(size) if tensor.is_meta else ctypes.string_at(storage.data_ptr(), size)
-        name = f"{_digest(data)}.xz"
-        if not (path := self._corpus.folder / name).exists():
-            path.write_bytes(lzma.compress(data))
+        name = self._corpus.add_contents(data)
         words = memoryview(data).cast("q") if tensor.dtype in (torch.int64, torch.uint64) else ()
         if len(words) > 16 or not all(word >= _LEAST_ADDRESS for word in words):
             return name, []
@@ -87,7 +79,9 @@ class _Recorder:
     def __init__(self, corpus: Corpus) -> None:
         self._corpus = corpus
         self._launches: list[Launch] = []
-        self._write_kernel = functools.cache(self._write)
+        self._write_kernel = functools.cache(
+            lambda kernel: corpus.add_kernel(kernel.__name__, extract.extract(kernel))
+        )
 
         def tune(tuner: Any, *args: Any, **kwargs: Any) -> None:
             tuner.nargs = dict(zip(tuner.arg_names, args, strict=False))
@@ -99,12 +93,6 @@ class _Recorder:
         JITFunction.run = lambda *args, **kwargs: self.note(*args, **kwargs)
         for kind in (JITFunction, Autotuner, Heuristics):  # The native launch skips `run`.
             kind.__getitem__ = KernelInterface.__getitem__
-
-    def _write(self, function: Any) -> str:
-        source = extract.extract(function)
-        stem = f"{function.__name__}.{_digest(source.encode())}"
-        (self._corpus.folder / f"{stem}.py").write_text(source)
-        return stem
 
     def note(
         self, function: Any, *args: Any, grid: Any, warmup: bool = False, **kwargs: Any

@@ -31,16 +31,21 @@ def _compile(folder: Path, corpus: Path, name: str, stamp: str) -> None:
 
 
 def _identify(build: Build) -> list[Any]:
-    """Changes when the package's files do."""
+    """Changes when the package's files do, or the way that its code is measured."""
     name = "triton" if build.is_triton else "tegula"
     spec = importlib.util.find_spec(name)
     package = build.folder / name if build.folder else Path((spec and spec.origin) or "").parent
     files = sorted(x for x in package.rglob("*") if x.suffix in (".py", ".so"))
-    return [[(x.name, x.stat().st_size, x.stat().st_mtime_ns) for x in files], build.setting[1:]]
+    own = [Path(__file__).with_name(name).read_text() for name in ("compiling.py", "loops.py")]
+    return [[(x.name, x.stat().st_mtime_ns) for x in files], build.setting[1:], own]
 
 
 def _read(path: Path) -> Facts:
     return dict(json.loads(path.read_text() or "{}")) if path.exists() else {}
+
+
+def name_folder(build: Build, target: str, assembles: bool) -> str:
+    return f"{build.name}.{target}{'' if assembles else '.ptx'}"
 
 
 def read_side(folder: Path, names: Sequence[str]) -> dict[str, Facts]:

@@ -1,23 +1,19 @@
 """Runs the yardstick's products with every configuration that `tegula.options` lists, on a GPU.
 
-    python benchmarks/options.py
+    python -m benchmarks.speed.options
 
 Each configuration is checked, and the best is timed against the best of the yardstick's own list.
 """
 
 import statistics
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from pathlib import Path
 
 import torch
 
 import tegula
-
-sys.path.insert(0, str(Path(__file__).with_name("yardstick")))
-from run import first_call, load_kernels, median_us
-from workloads import BF16, F32, FP8, WORKLOADS
+from benchmarks.yardstick.run import first_call, load_kernels, median_us
+from benchmarks.yardstick.workloads import BF16, F32, FP8, WORKLOADS
 
 
 def list_configs():

@@ -1,9 +1,9 @@
 """Runs the operators of libraries written for Triton, unchanged, against plain torch.
 
     pip install --no-deps liger-kernel cut-cross-entropy sageattention==1.0.6 gemlite tqdm
-    python libraries.py                 on the GPU under Tegula and Triton: check, then time
-    python libraries.py liger.rms cce   those whose name starts with one of these
-    python libraries.py --device cpu    small sizes in the simulator: check only
+    python operators.py                 on the GPU under Tegula and Triton: check, then time
+    python operators.py liger.rms cce   those whose name starts with one of these
+    python operators.py --device cpu    small sizes in the simulator: check only
 
 An operator that has gradients is run forward and backward. On the GPU, many processes first compile
 and check, and the two compilers' results are compared. Then one at a time tunes again and times: times
@@ -27,7 +27,8 @@ from unittest import mock
 
 import torch
 import workers
-from library_cases import CASES
+
+from cases import CASES
 
 SAMPLE = 1 << 16  # Elements of each result that are compared with Triton's.
 AGREEMENT = 2e-2  # Of their norm.

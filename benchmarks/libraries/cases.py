@@ -1,4 +1,4 @@
-"""The operators that libraries.py runs, each with its meaning in plain torch."""
+"""The operators that operators.py runs, each with its meaning in plain torch."""
 
 import os
 from collections.abc import Callable

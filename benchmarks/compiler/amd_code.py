@@ -6,18 +6,13 @@ The counts are of the longest loop that holds a matrix instruction, per turn and
 import argparse
 import os
 import re
-import sys
-from pathlib import Path
 
 import triton
 from triton.backends.compiler import GPUTarget
 
 import tegula
-
-sys.path.insert(0, str(Path(__file__).with_name("yardstick")))
-
-from run import load_kernels
-from workloads import WORKLOADS
+from benchmarks.yardstick.run import load_kernels
+from benchmarks.yardstick.workloads import WORKLOADS
 
 CASES = [
     ("matmul_4096", dict(BM=128, BN=128, BK=64, num_warps=4, num_stages=2)),

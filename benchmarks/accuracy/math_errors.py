@@ -1,6 +1,6 @@
 """Measures the largest error of every math function, and exits 1 if one exceeds its bound.
 
-    python benchmarks/math_errors.py [cpu]
+    python benchmarks/accuracy/math_errors.py [cpu]
 
 The bounds are those of the CUDA C++ Programming Guide 13.0, "Mathematical Functions": units of the
 last place away from the correctly rounded result, or an absolute error. float64 is compared with

@@ -1,8 +1,8 @@
 """Measures what Tegula costs on the host. The last four parts need a GPU.
 
-    python benchmarks/host.py              everything that this machine can measure
-    python benchmarks/host.py tuning       the parts named: import, cache, memory, scaling, launch,
-                                           windows, tuning, growth
+    python benchmarks/speed/host.py              everything that this machine can measure
+    python benchmarks/speed/host.py tuning       the parts named: import, cache, memory, scaling, launch,
+                                                 windows, tuning, growth
 
 Each part runs in processes of its own, with an empty cache of kernels. Python's bytecode is compiled
 beforehand, as pip does when it installs a package.
@@ -20,7 +20,7 @@ import tempfile
 import time
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).with_name("yardstick")))
+sys.path.insert(0, str(Path(__file__).parents[1] / "yardstick"))
 
 
 def load(package):
@@ -41,7 +41,7 @@ def read_megabytes(field):
 
 def prepare_attention():
     """A function that compiles attention, for the GPU if there is one."""
-    sys.path.insert(0, str(Path(__file__).parent.parent / "examples"))
+    sys.path.insert(0, str(Path(__file__).parents[2] / "examples"))
     from attention import attention
 
     import tegula

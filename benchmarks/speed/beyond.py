@@ -1,24 +1,20 @@
 """Times what Triton cannot say, tensor views and tiles of any size, beside its nearest rival.
 
-    python benchmarks/beyond.py
+    python -m benchmarks.speed.beyond
 
 Each side runs at its best configuration, with a cold L2, once all have been checked.
 """
 
-import importlib
 import sys
 from functools import partial
-from pathlib import Path
 
 import torch
 from torch.nn.attention import SDPBackend
 
 import tegula
 import tegula.language as tl
+from benchmarks.yardstick import run, workloads
 
-sys.path.insert(0, str(Path(__file__).with_name("yardstick")))
-run = importlib.import_module("run")
-workloads = importlib.import_module("workloads")
 kernels = run.load_kernels("tegula")
 normal = partial(torch.randn, dtype=torch.bfloat16)
 

@@ -1,6 +1,6 @@
 """Draws the yardstick's comparison, and prints its table, from the median of some runs.
 
-python benchmarks/chart.py run1.json run2.json run3.json -o docs/speed.svg
+python benchmarks/speed/chart.py run1.json run2.json run3.json -o docs/speed.svg
 """
 
 import argparse

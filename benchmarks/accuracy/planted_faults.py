@@ -1,6 +1,6 @@
 """Plants faults in the compiler, one at a time, and counts the random programs until one shows.
 
-    python benchmarks/planted_faults.py [NAME ...]
+    python benchmarks/accuracy/planted_faults.py [NAME ...]
 
 It edits the checkout and rebuilds `build/`, and puts both back. It exits 1 if a fault stays hidden.
 """
@@ -11,7 +11,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parents[2]
 MOST_PROGRAMS = 1500
 
 # The target, the file, a piece of it, and what takes its place.

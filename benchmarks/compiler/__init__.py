@@ -1,0 +1,1 @@
+"""Measurements of the compiler itself. They need no GPU."""

@@ -1,0 +1,1 @@
+"""Further measurements of speed on a GPU, and of the host's costs."""
