@@ -74,6 +74,7 @@ class _Tegula:
         self.chip = next(chip for chip in _native.get_chips() if chip.name == target)
         self.pointers: list[tuple[int, int, int]] = []
         self.memo: dict[str, Any] = {}
+        self._any_result: Any = None
         os.environ["TEGULA_TARGET"] = target
         native: Any = _native
         self._assemble, native.assemble_ptx = native.assemble_ptx, self._assemble_once
@@ -86,8 +87,9 @@ class _Tegula:
         native.LaunchValues.set_pointer = set_pointer
 
     def _assemble_once(self, ptx: bytes, *options: Any) -> Any:
-        if not self._assembles:
-            return b"", {}
+        if not self._assembles:  # Nothing reads the binary, so any will do.
+            self._any_result = self._any_result or self._assemble(ptx, *options)
+            return self._any_result
         path = CACHE / "cubins" / _digest(_POSITIONS.sub("", ptx.decode()) + repr(options[1:]))
         if not path.exists():
             start = _cpu_seconds()

@@ -81,6 +81,8 @@ def update_side(
                 workers, context, _start, (build, target, assembles, Path(scratch))
             ) as pool,
         ):
+            if pool.submit(int).exception():
+                raise SystemExit(f"the build {build.name} cannot compile an empty kernel")
             futures = [pool.submit(_compile, folder, corpus.folder, x, stamps[x]) for x in stale]
             try:
                 for future in futures:
