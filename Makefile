@@ -8,7 +8,7 @@ make lint     check the format, and run clang-tidy, ruff and mypy
 make format   rewrite the sources in the project's format
 make sanitize run the lit and unit tests under ASan and UBSan
 make fuzz     fuzz each parser for DURATION seconds
-make wheel    leave a wheel in dist/, for PYTHON (python3 by default)
+make wheel    leave a manylinux wheel in dist/, for PYTHON (python3 by default)
 make clean    remove what these have built
 endef
 
@@ -107,9 +107,20 @@ fuzz: build $(SANITIZED)/build.ninja
 	$(PIP) atheris
 	$(BIN)/python test/fuzz/python_parsers.py -max_total_time=$(DURATION) -artifact_prefix=$(SANITIZED)/
 
+WHEEL_TOOLS := build/wheel-tools
+
+$(WHEEL_TOOLS)/bin/auditwheel:
+	$(PYTHON) -m venv $(WHEEL_TOOLS)
+	$(WHEEL_TOOLS)/bin/python -m pip install --quiet --disable-pip-version-check auditwheel patchelf
+
+# auditwheel fails if the module asks for more than the tag promises.
 wheel:
 	third_party/install-debian.sh build
-	$(PYTHON) -m pip wheel --no-deps --wheel-dir dist .
+	$(MAKE) $(WHEEL_TOOLS)/bin/auditwheel
+	rm -rf build/unchecked
+	$(PYTHON) -m pip wheel --no-deps --wheel-dir build/unchecked .
+	PATH="$(CURDIR)/$(WHEEL_TOOLS)/bin:$$PATH" auditwheel repair --plat manylinux_2_34_x86_64 \
+	  --only-plat --wheel-dir dist build/unchecked/*.whl
 
 clean:
 	rm -rf build dist .venv python/tegula/_native.*.so python/tegula/sdk

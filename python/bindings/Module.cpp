@@ -1,5 +1,6 @@
 #include "Bindings.h"
 
+#include <condition_variable>
 #include <link.h>
 #include <span>
 #include <sys/random.h>
@@ -14,6 +15,13 @@ extern "C" uint32_t arc4random() noexcept {
   return value;
 }
 __asm__(".hidden arc4random");
+
+// Likewise its only call to a libstdc++ newer than that of GCC 11, as on
+// RHEL 9.
+void std::condition_variable::wait(std::unique_lock<std::mutex> &lock) {
+  pthread_cond_wait(native_handle(), lock.mutex()->native_handle());
+}
+__asm__(".hidden _ZNSt18condition_variable4waitERSt11unique_lockISt5mutexE");
 
 /// The linker puts this at the start of the module.
 extern "C" const ElfW(Ehdr) moduleHeader __asm__("__ehdr_start");

@@ -1,7 +1,9 @@
 """Which of the installed assemblers and libraries are used."""
 
 import os
+import re
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -91,3 +93,10 @@ def test_the_libraries_are_found_where_tritons_wheel_keeps_them(install):
     names = "amd/lib/ocml.bc", "amd/lib/ockl.bc", "nvidia/lib/libdevice.10.bc"
     paths = [install(f"site/triton/backends/{name}") for name in names]
     assert _toolchain.find_libraries("gfx942") + _toolchain.find_libraries("sm_80") == paths
+
+
+@pytest.mark.parametrize("pinned", ["nvidia-cuda-runtime", "nvidia-cuda-runtime-cu12", "triton"])
+def test_tegula_pins_nothing_that_torch_does(pinned):
+    project = (Path(__file__).parents[3] / "pyproject.toml").read_text()
+    required = re.findall(r'"([\w-]+)', re.search(r"(?s)\ndependencies = \[(.*?)\]", project)[1])
+    assert "nvidia-cuda-nvcc" in required and pinned not in required
