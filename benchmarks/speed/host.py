@@ -1,7 +1,7 @@
-"""Measures what Tegula costs on the host. The last four parts need a GPU.
+"""Measures what Tegula costs on the host. The last three parts need a GPU.
 
     python benchmarks/speed/host.py              everything that this machine can measure
-    python benchmarks/speed/host.py tuning       the parts named: import, cache, memory, scaling, launch,
+    python benchmarks/speed/host.py tuning       the parts named: import, cache, memory, scaling,
                                                  windows, tuning, growth
 
 Each part runs in processes of its own, with an empty cache of kernels. Python's bytecode is compiled
@@ -66,6 +66,8 @@ def probe_memory():
 
 def probe_length(steps, figure):
     """Compiles a chain of `steps` loads, products and reductions, as far as PTX."""
+    import numpy as np
+
     import tegula
     import tegula.language as tl
 
@@ -79,7 +81,7 @@ def probe_length(steps, figure):
         tl.store(x + at, state)
 
     def compile(steps):
-        kernel = chain.warmup(tl.float16, 4096, steps, grid=(1,))
+        kernel = chain.warmup(np.zeros(64, np.float16), 4096, steps, grid=(1,))
         tegula._native.translate_to_assembly(
             kernel.asm["llir"].encode(), kernel.metadata.target, 80, True
         )
@@ -104,26 +106,6 @@ def probe_growth():
 
     before = launch(50_000)
     return launch(1_000_000) - before
-
-
-def probe_launch(package, how):
-    import torch
-
-    kernel, dsl = load(package).nearly_empty, importlib.import_module(package)
-    arguments = (*torch.zeros(3, 64, device="cuda"), 512, 512, 100, 512, 1, 7, 0.5)
-    constants = {"BLOCK": 64, "FLAG": True}
-    if how == "tuned":
-        configs = [dsl.Config({"BLOCK": constants.pop("BLOCK")}), dsl.Config({"BLOCK": 32})]
-        kernel = dsl.autotune(configs, key=kernel.arg_names[3:6])(kernel)
-
-    def launch_many():
-        for _ in range(500):
-            kernel[(1,)](*arguments, **constants)
-
-    launch_many()
-    return (
-        statistics.median(torch.cuda.synchronize() or seconds(launch_many) for _ in range(41)) / 500
-    )
 
 
 def probe_windows(disabled):
@@ -192,13 +174,6 @@ def report_growth():
     print(f"a million launches: {in_new_process(probe_growth)[0]:+.1f} MB")
 
 
-def report_launch():
-    for package, how in itertools.product(("tegula", "triton"), ("plain", "tuned")):
-        print(
-            f"{package}, {how} launch: {in_new_process(probe_launch, package, how)[0] * 1e6:.2f} us"
-        )
-
-
 def report_windows():
     for name, disabled in (("three tensor maps", ""), ("none", "windows,window-stores")):
         time = statistics.median(in_new_process(probe_windows, disabled, runs=3))
@@ -219,9 +194,9 @@ def main():
 
     compileall.compile_dir(Path(tegula.__file__).parent, quiet=1)
     reports = [report_import, report_cache, report_memory, report_scaling]
-    reports += [report_launch, report_windows, report_tuning, report_growth]
+    reports += [report_windows, report_tuning, report_growth]
     parts = {report.__name__.removeprefix("report_"): report for report in reports}
-    chosen = sys.argv[1:] or list(parts)[: None if torch.cuda.is_available() else -4]
+    chosen = sys.argv[1:] or list(parts)[: None if torch.cuda.is_available() else -3]
     if set(chosen) - set(parts):
         sys.exit(__doc__)
     for part in chosen:

@@ -1,0 +1,1 @@
+"""What a service cares about besides the speed of its kernels."""
