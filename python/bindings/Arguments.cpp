@@ -287,6 +287,7 @@ py::object ArgumentReader::readDescriptor(py::handle descriptor) {
 
   return makeEntry(
       {"descriptor"_interned, dtype,
-       getAttribute(descriptor, "padding"_interned)},
+       getAttribute(descriptor, "padding"_interned),
+       getAttribute(descriptor, "round_f32_to_tf32"_interned)},
       block, [](py::handle extent) { return py::int_(toInteger(extent)); });
 }

@@ -6,7 +6,8 @@
 //   a run-time scalar   the name of its type, such as "i32"
 //   an array            its `dtype`
 //   a tuple             ("tuple", its class, an entry per element...)
-//   a descriptor        ("descriptor", dtype, padding, block extents...)
+//   a descriptor        ("descriptor", dtype, padding, whether it rounds,
+//                       block extents...)
 //   a constant          itself if it is an int or None, else (its class, ...),
 //                       so that 1, 1.0 and True differ
 

@@ -16,8 +16,10 @@ from tegula.errors import (
     SimulationError,
     TegulaError,
 )
+from tegula.language._aggregates import aggregate
 from tegula.lowering import register_lowering
 from tegula.runtime import (
+    AsyncCompileMode,
     CompiledKernel,
     Config,
     JITFunction,
@@ -34,6 +36,7 @@ from tegula.runtime.sizes import cdiv, next_power_of_2
 __version__ = "0.1.0"
 
 __all__ = [
+    "AsyncCompileMode",
     "CompilationError",
     "CompileTimeAssertionFailure",
     "CompiledKernel",
@@ -46,6 +49,7 @@ __all__ = [
     "PTXASError",
     "SimulationError",
     "TegulaError",
+    "aggregate",
     "autotune",
     "cdiv",
     "constexpr_function",

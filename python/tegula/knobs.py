@@ -1,14 +1,15 @@
-"""Hooks that watch kernels being compiled, loaded and launched, under Triton's names."""
+"""Hooks that watch kernels, and some of the variables as attributes, under Triton's names."""
 
 from __future__ import annotations
 
 import contextlib
+import os
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from tegula import _native
 
-__all__ = ["CompileTimes", "HookChain", "compilation", "runtime"]
+__all__ = ["CompileTimes", "HookChain", "autotuning", "compilation", "nvidia", "runtime"]
 
 _Hook = Callable[..., Any]
 
@@ -77,23 +78,68 @@ class CompileTimes(NamedTuple):
         return self.ir_initialization + self.total_lowering + self.store_results
 
 
+class _Variable:
+    """Reads the first of these variables that is set, and writes the first of all."""
+
+    def __init__(self, *names: str, default: bool | None = False) -> None:
+        self.names, self._default = names, default
+
+    def __get__(self, knobs: object, owner: type) -> Any:
+        text = next(filter(None, map(os.environ.get, self.names)), None)
+        if text is None or self._default is None:
+            return text or self._default
+        return text.lower() not in ("0", "false", "off", "no")
+
+    def __set__(self, knobs: object, value: Any) -> None:
+        if value is None:
+            os.environ.pop(self.names[0], None)
+        else:
+            os.environ[self.names[0]] = str(int(value) if isinstance(value, bool) else value)
+
+
+class _Fixed:
+    """What Triton lets a program change, and Tegula does not."""
+
+    def __init__(self, value: Any, feature: str) -> None:
+        self._value, self._feature = value, feature
+
+    def __get__(self, knobs: object, owner: type) -> Any:
+        return self._value
+
+    def __set__(self, knobs: object, value: Any) -> None:
+        if value and value != self._value:
+            raise ValueError(f"Tegula does not provide {self._feature}")
+
+
 class _Knobs:
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(f"Tegula does not provide the knob `{name}`, which would do nothing")
+
     def __setattr__(self, name: str, value: Any) -> None:
+        if name not in vars(type(self)):
+            self.__getattr__(name)
         super().__setattr__(name, value)
         _tell_dispatchers()
 
     @contextlib.contextmanager
     def scope(self) -> Iterator[None]:
         """Undo afterwards what is assigned meanwhile."""
-        before = dict(vars(self))
+        variables = [x for x in vars(type(self)).values() if isinstance(x, _Variable)]
+        own, texts = dict(vars(self)), [os.environ.get(x.names[0]) for x in variables]
         try:
             yield
         finally:
-            self.__dict__ = before
+            for variable, text in zip(variables, texts, strict=True):
+                variable.__set__(self, text)
+            vars(self).clear()
+            vars(self).update(own)
+            _tell_dispatchers()
 
 
 class _Runtime(_Knobs):
-    interpret = False
+    debug = _Variable("TEGULA_DEBUG", "TRITON_DEBUG")
+    interpret = _Fixed(False, "an interpreter; host arrays run in its simulator")
+    add_stages_inspection_hook = _Fixed(None, "a way to change its stages; see TEGULA_DUMP_DIR")
     launch_enter_hook: Any = HookChain()
     launch_exit_hook: Any = HookChain(reversed=True)
     kernel_load_start_hook: Any = HookChain()
@@ -103,10 +149,23 @@ class _Runtime(_Knobs):
 
 
 class _Compilation(_Knobs):
+    always_compile = _Variable("TEGULA_ALWAYS_COMPILE", "TRITON_ALWAYS_COMPILE")
+    allow_non_constexpr_globals = _Variable("TRITON_ALLOW_NON_CONSTEXPR_GLOBALS")
+    instrumentation_mode = _Fixed("", "instrumentation; its simulator checks kernels")
     listener: _Hook | None = None
 
 
-runtime, compilation = _Runtime(), _Compilation()
+class _Autotuning(_Knobs):
+    cache = _Variable("TEGULA_CACHE_AUTOTUNING", "TRITON_CACHE_AUTOTUNING", default=True)
+    print = _Variable("TEGULA_PRINT_AUTOTUNING", "TRITON_PRINT_AUTOTUNING")
+
+
+class _Nvidia(_Knobs):
+    libdevice_path = _Variable("TEGULA_LIBDEVICE", default=None)
+
+
+runtime, compilation, autotuning = _Runtime(), _Compilation(), _Autotuning()
+nvidia = _Nvidia()
 
 
 def _tell_dispatchers() -> None:

@@ -158,8 +158,7 @@ def _make_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    arguments = sys.argv[1:] if arguments is None else arguments
+def _dispatch(arguments: Sequence[str]) -> int:
     # What follows `run` is Python's to parse.
     if len(arguments) > 1 and arguments[0] == "run" and arguments[1] not in ("-h", "--help"):
         return _run(arguments[1:])
@@ -168,8 +167,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = _make_parser().parse_args(arguments[:end])
     if end:
         options.arguments += arguments[end + 1 :]
+    return int(options.handler(options))
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
     try:
-        return int(options.handler(options))
+        return _dispatch(sys.argv[1:] if arguments is None else arguments)
     except (tegula.TegulaError, ValueError, OSError) as error:
         text = str(error)
         print(text if "error: " in text else f"tegula: error: {text}", file=sys.stderr)

@@ -9,16 +9,18 @@ from importlib.machinery import ModuleSpec
 from typing import Any
 
 from tegula._torch import mutations, when_imported
-from tegula._triton import modules
+from tegula._triton import binding, modules
+from tegula.runtime import _settings
 
-# Holds a `triton.py` that installs us, and the metadata that gives its version.
-_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "path")
+# For each version, a folder holds a `triton.py` that installs us, and metadata with that version.
+_FOLDERS = os.path.join(os.path.dirname(os.path.abspath(__file__)), "path")
+_VERSIONS = {"3.9": "3.9.0", "3.6": "3.6.0"}
 
 _NOT_PROVIDED = {
     "triton._C": "Triton's native internals",
     "triton._utils": "Triton's private helpers",
-    "triton.backends.amd": "Triton's back ends; ask `triton.runtime.driver.active`",
-    "triton.backends.nvidia": "Triton's back ends; ask `triton.runtime.driver.active`",
+    "triton.backends.amd.driver": "Triton's drivers; ask `triton.runtime.driver.active`",
+    "triton.backends.nvidia.driver": "Triton's drivers; ask `triton.runtime.driver.active`",
     "triton.compiler.code_generator": "Triton's front end",
     "triton.language.semantic": "the internals of Triton's language; call `tl`'s functions",
     "triton.runtime.build": "Triton's builder of launch stubs; launches need none",
@@ -50,9 +52,9 @@ def _adapt_torch(module: Any) -> None:
     module.identify_mutated_tensors = mutations.identify_mutated_tensors
 
 
-def _add_module(name: str, contents: dict[str, Any]) -> None:
+def _add_module(name: str, contents: dict[str, Any], folder: str) -> None:
     module = sys.modules[name] = types.ModuleType(name)
-    module.__spec__ = ModuleSpec(name, None, origin=os.path.join(_FOLDER, "triton.py"))
+    module.__spec__ = ModuleSpec(name, None, origin=os.path.join(folder, "triton.py"))
     module.__spec__.submodule_search_locations = module.__path__ = []
     module.__file__ = module.__spec__.origin
     vars(module).update(contents)
@@ -80,21 +82,25 @@ def install() -> None:
     if _Finder in sys.meta_path:  # type: ignore[comparison-overlap,unused-ignore]
         return
     present = getattr(sys.modules.get("triton"), "__file__", None)
-    if present and not os.path.samefile(os.path.dirname(present), _FOLDER):
+    if present and not os.path.samefile(os.path.dirname(os.path.dirname(present)), _FOLDERS):
         raise RuntimeError(
             f"Triton has already been imported, from {present}\n"
             "help: call tegula.install_as_triton() earlier, or start with `tegula run`"
         )
 
-    for name, contents in modules.describe().items():
-        _add_module(name, contents)
+    wanted = _settings.text("TRITON_VERSION") or "3.9"
+    if not (version := _VERSIONS.get(wanted.removesuffix(".0"))):
+        raise ValueError(f"TEGULA_TRITON_VERSION is {' or '.join(_VERSIONS)}, got {wanted!r}")
+    folder = os.path.join(_FOLDERS, version)
+    for name, contents in modules.describe(version).items():
+        _add_module(name, contents, folder)
+    binding.extend_jit_function()
     _alias_language()
     sys.meta_path.insert(0, _Finder)
     when_imported("torch._higher_order_ops.triton_kernel_wrap", _adapt_torch)
 
     # Children inherit one of these. `tegula.pth` serves those that replace or ignore PYTHONPATH.
-    os.environ["_TEGULA_TRITON_PATH"] = _FOLDER
-    if _FOLDER not in sys.path:
-        sys.path.insert(0, _FOLDER)
+    os.environ["_TEGULA_TRITON_PATH"] = folder
+    sys.path[:] = dict.fromkeys([folder, *sys.path])
     inherited = [path for path in os.environ.get("PYTHONPATH", "").split(os.pathsep) if path]
-    os.environ["PYTHONPATH"] = os.pathsep.join(dict.fromkeys([_FOLDER, *inherited]))
+    os.environ["PYTHONPATH"] = os.pathsep.join(dict.fromkeys([folder, *inherited]))

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import time
 from collections.abc import Mapping, Sequence
-from types import SimpleNamespace
 from typing import Any
 
 from tegula import _native, runtime
@@ -34,38 +33,29 @@ class ASTSource:
         self.fn = fn
         self.name = fn.__name__
         self.signature = signature
+        # By path: the parameter's position, and then the indices into its tuples.
         self.constants = {
-            fn.arg_names[key[0]] if isinstance(key, tuple) else key: value
+            key if isinstance(key, tuple) else (fn.arg_names.index(key),): value
             for key, value in (constexprs or {}).items()
+            if isinstance(key, tuple) or key in fn.arg_names
         }
         self.attrs = attrs or {}
 
     def _declare(self, parameter: Any) -> Any:
-        name = parameter.name
-        if name in self.constants:
-            return constexpr(self.constants[name])
-        if self.signature.get(name, "constexpr") != "constexpr":
-            return _compiler.parse_type(self.signature[name])
-        if parameter.has_default:
-            return constexpr(parameter.default)
-        raise ValueError(f"the signature of `{self.name}` has no type or value for `{name}`")
+        def declare(path: tuple[int, ...], kind: Any) -> Any:
+            if path in self.constants:
+                return constexpr(self.constants[path])
+            if isinstance(kind, tuple):
+                return tuple(declare((*path, i), item) for i, item in enumerate(kind))
+            if kind != "constexpr":
+                return _compiler.parse_type(kind)
+            if parameter.has_default:
+                return constexpr(parameter.default)
+            raise ValueError(
+                f"the signature of `{self.name}` has no type or value for `{parameter.name}`"
+            )
 
-
-class Backend:
-    def __init__(self, target: _driver.GPUTarget) -> None:
-        self.target = target
-
-    def hash(self) -> str:
-        return f"{self.target.backend}-{self.target.arch}"
-
-    def parse_options(self, options: Mapping[str, Any]) -> SimpleNamespace:
-        return SimpleNamespace(
-            **dict.fromkeys(_compiler.OPTIONS) | _compiler.Options.read(options)._asdict()
-        )
-
-
-def make_backend(target: _driver.GPUTarget) -> Backend:
-    return Backend(target)
+        return declare((parameter.num,), self.signature.get(parameter.name, "constexpr"))
 
 
 class CompiledKernel(runtime.CompiledKernel):

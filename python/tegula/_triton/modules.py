@@ -11,11 +11,11 @@ from typing import Any
 
 from tegula import _native, errors, knobs, language, runtime, testing
 from tegula._frontend import ConstexprFunction, constexpr_function
-from tegula._triton import compiler
-from tegula.runtime import _arrays, _cache, _driver, sizes
+from tegula._triton import backends, binding, compiler
+from tegula.language._aggregates import aggregate
+from tegula.runtime import _arrays, _cache, _driver, _settings, sizes
+from tegula.runtime._driver import queries, timing
 from tegula.tools import tensor_descriptor
-
-VERSION = "3.6.0"
 
 
 class InterpretedFunction:
@@ -66,10 +66,11 @@ def _public(module: Any) -> dict[str, Any]:
     return {name: getattr(module, name) for name in module.__all__}
 
 
-def describe() -> dict[str, dict[str, Any]]:
+def describe(version: str) -> dict[str, dict[str, Any]]:
     """Parents come before their children."""
     failures = _named(errors.OutOfResources, errors.PTXASError) | {
-        "TritonError": errors.TegulaError
+        "TritonError": errors.TegulaError,
+        "InterpreterError": errors.SimulationError,
     }
     diagnostics = _named(errors.CompilationError, errors.CompileTimeAssertionFailure)
     tuning = _named(
@@ -86,30 +87,49 @@ def describe() -> dict[str, dict[str, Any]]:
         constexpr_function,
     )
     compiling = _named(
-        compiler.ASTSource, compiler.CompiledKernel, compiler.compile, compiler.make_backend
+        compiler.ASTSource, compiler.CompiledKernel, compiler.compile, backends.make_backend
     )
     helpers = _named(runtime.jit, sizes.cdiv, sizes.next_power_of_2, _driver.set_allocator)
+    helpers |= _named(runtime.AsyncCompileMode, runtime.FutureKernel) | {
+        "aggregate": aggregate,
+        "must_use_result": language.core.must_use_result,
+    }
+    paths = _named(binding.find_paths_if, binding.get_iterable_path)
+    keys = _named(binding.compute_cache_key, binding.serialize_specialization_data)
     driver = {"driver": runtime.driver}
-    backend = SimpleNamespace(driver=_driver.Driver, compiler=compiler.Backend)
+    backend = SimpleNamespace(driver=_driver.Driver, compiler=backends.BaseBackend)
     return {
-        "triton": {"__version__": VERSION, "language": language}
+        "triton": {"__version__": version, "language": language}
         | (failures | diagnostics | tuning | kernels | helpers | _named(compiler.compile)),
-        "triton.backends": {"backends": {"nvidia": backend}},
-        "triton.backends.compiler": _named(_driver.GPUTarget),
+        "triton.backends": {
+            "backends": dict.fromkeys(["nvidia", *["cpu"] * _settings.flag("AS_CPU")], backend)
+        },
+        "triton.backends.amd": {},
+        "triton.backends.amd.compiler": {
+            "HIPOptions": backends.Options,
+            "get_min_dot_size": backends.min_dot_size,
+        },
+        "triton.backends.compiler": _named(_driver.GPUTarget, backends.BaseBackend),
+        "triton.backends.nvidia": {},
+        "triton.backends.nvidia.compiler": {"CUDAOptions": backends.Options}
+        | _named(backends.min_dot_size, backends.get_ptxas, backends.ptx_get_version),
         "triton.compiler": compiling | diagnostics,
         "triton.compiler.compiler": compiling | _named(knobs.LazyDict),
         "triton.compiler.errors": diagnostics,
         "triton.errors": failures,
         "triton.knobs": _public(knobs),
         "triton.runtime": failures | tuning | kernels | driver,
+        "triton.runtime._allocation": _named(queries.NullAllocator, queries.set_allocator)
+        | {"_allocator": queries.current_allocator},
+        "triton.runtime._async_compile": _named(runtime.AsyncCompileMode, runtime.FutureKernel),
         "triton.runtime.autotuner": failures | tuning | kernels,
         "triton.runtime.cache": _named(FileCacheManager)
         | {"triton_key": lambda: f"tegula-{_cache.digest(_native.BUILD_ID)}"},
         "triton.runtime.driver": driver | {"active": runtime.driver},
         "triton.runtime.errors": failures,
         "triton.runtime.interpreter": _named(InterpretedFunction),
-        "triton.runtime.jit": kernels | _named(runtime.jit),
-        "triton.testing": _public(testing),
+        "triton.runtime.jit": kernels | paths | keys | _named(runtime.jit),
+        "triton.testing": _public(testing) | {"_summarize_statistics": timing.summarize_statistics},
         "triton.tools": {},
         "triton.tools.tensor_descriptor": _public(tensor_descriptor),
     }

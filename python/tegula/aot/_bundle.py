@@ -123,6 +123,7 @@ class Bundle:
                 and (len(value.shape), value.padding)
                 == (len(declared.block_shape), declared.padding)
                 and value.strides[-1] == 1
+                and not value.round_f32_to_tf32
                 and (self._is_tuned or tuple(value.block_shape) == declared.block_shape)
             ):
                 return [value.base, *value.shape, *value.strides[:-1]]

@@ -15,12 +15,9 @@ def shared_with_triton(name: str) -> str:
     return text(name) or os.environ.get(f"TRITON_{name}", "")
 
 
-def is_on(value: str, default: bool = False) -> bool:
-    return value.lower() not in ("0", "false", "off", "no") if value else default
-
-
 def flag(name: str, default: bool = False) -> bool:
-    return is_on(text(name), default)
+    value = text(name)
+    return value.lower() not in ("0", "false", "off", "no") if value else default
 
 
 def count(name: str, default: int) -> int:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 from tegula._frontend import KernelFunction, Parameter
 from tegula._lazy import cached_property
 from tegula.language._builder import active_builder
-from tegula.runtime import _cache, _compiler
+from tegula.runtime import _async, _cache, _compiler
 from tegula.runtime._launch.arguments import Slot, declare, scalar_name, stand_in
 from tegula.runtime._launch.launcher import Family, Launcher
 from tegula.runtime._launch.sites import Site
@@ -36,7 +36,8 @@ class KernelInterface(abc.ABC, Generic[_T]):
 
     def warmup(self, *args: Any, grid: Any, **kwargs: Any) -> Any:
         """Compile without launching. A dtype or a meta tensor may stand for an array."""
-        return self.run(*args, grid=grid, warmup=True, **kwargs)
+        work = functools.partial(self.run, *args, grid=grid, warmup=True, **kwargs)
+        return mode.submit(work) if (mode := _async.active_mode.get()) else work()
 
     def __getitem__(self, grid: Any) -> Callable[..., Any]:
         return functools.partial(self.run, grid=grid, warmup=False)
@@ -177,7 +178,7 @@ class JITFunction(Picklable, KernelFunction, KernelInterface[_T]):
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy starts with nothing compiled."""
-        dropped = {"_launcher", "_launch_directly", "__globals__", "signature"}
+        dropped = {"_launcher", "_launch_directly", "__globals__", "signature", "device_caches"}
         if not callable(self.fn):
             dropped.add("_defined")
         return {name: value for name, value in vars(self).items() if name not in dropped}

@@ -20,6 +20,7 @@ class TensorDescriptor:
     strides: Sequence[int]
     block_shape: Sequence[int]
     padding: str = "zero"
+    round_f32_to_tf32: bool = False
 
     def __post_init__(self) -> None:
         rank = len(self.shape)
@@ -39,14 +40,21 @@ class TensorDescriptor:
             raise ValueError(f"a descriptor's extents must fit int32, got {list(self.shape)}")
         if self.padding not in ("zero", "nan"):
             raise ValueError(f"the padding is 'zero' or 'nan', got {self.padding!r}")
+        if self.round_f32_to_tf32 and not str(self.base.dtype).endswith(("float32", "fp32")):
+            raise ValueError(f"only float32 can be rounded to tf32, got {self.base.dtype}")
 
     @staticmethod
     def from_tensor(
-        tensor: Any, block_shape: Sequence[int], padding: str = "zero"
+        tensor: Any,
+        block_shape: Sequence[int],
+        padding: str = "zero",
+        round_f32_to_tf32: bool = False,
     ) -> TensorDescriptor:
         """Describe the whole of a torch tensor or a NumPy array."""
         if hasattr(tensor, "stride"):
             strides = list(tensor.stride())
         else:
             strides = [stride // tensor.itemsize for stride in tensor.strides]
-        return TensorDescriptor(tensor, list(tensor.shape), strides, block_shape, padding)
+        return TensorDescriptor(
+            tensor, list(tensor.shape), strides, block_shape, padding, round_f32_to_tf32
+        )

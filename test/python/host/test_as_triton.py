@@ -42,7 +42,7 @@ def test_a_program_for_triton_runs_and_so_do_its_children(run, nvidia):
         print(x[3], triton.__version__, importlib.metadata.version("triton"), driver is same)
         print(driver.active.get_current_target().backend, flush=True)
         subprocess.run([sys.executable, "-c", "from triton import jit; print(jit.__module__)"])
-    """) == ["0.25 3.6.0 3.6.0 True", "cuda", "tegula.runtime.kernel"]
+    """) == ["0.25 3.9.0 3.9.0 True", "cuda", "tegula.runtime.kernel"]
 
 
 def test_children_that_replace_or_ignore_pythonpath_do_not_fall_back(run):
@@ -205,3 +205,65 @@ def test_inductors_workers_can_pickle_a_compiled_kernel(run, monkeypatch):
         kernel.run(1, 1, 1, 0, kernel.function, kernel.packed_metadata, None, None, None, out[1:], 3, 512)
         print(*out, kernel.src.fn.arg_names[0], kernel.metadata.num_warps, kernel.n_regs > 0)
     """) == ["0 3 3 3 0 out 2 True"]
+
+
+def test_the_version_can_be_set_back(run, monkeypatch):
+    text = """
+        import subprocess, sys
+        code = "import importlib.metadata as m; v = m.version('triton'); import triton; print(v, triton.__version__)"
+        exec(code), sys.stdout.flush(), subprocess.run([sys.executable, "-c", code])
+    """
+    monkeypatch.setenv("TEGULA_TRITON_VERSION", "3.6")
+    assert run(text) == ["3.6.0 3.6.0"] * 2
+
+
+def test_a_library_can_take_a_launch_apart_to_compile_ahead_of_it(run, monkeypatch, tmp_path):
+    monkeypatch.setenv("TEGULA_CACHE_DIR", str(tmp_path / "cache"))
+    assert run("""
+        import sys, torch, triton, triton.language as tl
+        from triton.runtime.jit import compute_cache_key
+
+        @triton.jit(do_not_specialize=["seed"])
+        def fill(out, sizes, seed, BLOCK: tl.constexpr):
+            i = tl.arange(0, BLOCK) * sizes[1]
+            tl.store(out + i, seed, mask=i < sizes[0])
+
+        out = torch.zeros(1024, device=sys.argv[1])
+        _, known, target, backend, bind = fill.device_caches[0]
+        launches = [((1024, 1), 1), ((1024, 1), 7), ((512, 1), 7)]
+        bound = [bind(out, sizes, seed, BLOCK=1024, num_warps=2) for sizes, seed in launches]
+        print(len({compute_cache_key(known, *facts[1:]) for facts in bound}))
+        options, *facts = fill._pack_args(backend, dict(num_warps=2), *bound[0])
+        print(*facts, sep="\\n")
+        target = target._replace(backend="cpu") if out.is_cpu else target
+        fill.compile(fill.ASTSource(fill, *facts), target=target, options=vars(options))
+        triton.knobs.compilation.listener = lambda cache_hit, **_: print(cache_hit)
+        for _ in range(2):
+            fill[(1,)](out, (1024, 1), 5, 1024, num_warps=2)
+            fill.device_caches.clear()
+        print(out.sum().item())
+    """) == [
+        "2",
+        "{'out': '*fp32', 'sizes': ('i32', 'constexpr'), 'seed': 'i32', 'BLOCK': 'constexpr'}",
+        "{(1, 1): 1, (3,): 1024}",
+        "{(0,): [['tt.divisibility', 16]], (1, 0): [['tt.divisibility', 16]]}",
+        *("True", "True", "5120.0"),
+    ]
+
+
+def test_what_libraries_ask_of_the_back_end(run, monkeypatch):
+    monkeypatch.setenv("TEGULA_AS_CPU", "1")
+    assert run("""
+        import dataclasses, triton, triton.language as tl
+        from torch.utils._triton import has_triton
+        from triton.backends.compiler import BaseBackend
+        from triton.backends.nvidia.compiler import CUDAOptions, get_ptxas, min_dot_size, ptx_get_version
+        from triton.runtime._allocation import NullAllocator, _allocator
+
+        target = triton.runtime.driver.active.get_current_target()
+        print(target.backend, has_triton(), isinstance(triton.compiler.make_backend(target), BaseBackend))
+        print({"maxnreg", "launch_pdl"} <= {field.name for field in dataclasses.fields(CUDAOptions)})
+        print(min_dot_size(target)(tl.int8, tl.int8), ptx_get_version(get_ptxas(90).version) >= 88)
+        print(isinstance(_allocator.get(), NullAllocator), triton.set_allocator(len) or _allocator.get() is len)
+        print(triton.testing._summarize_statistics([3, 1, 2], None, "median"), triton.aggregate.__name__)
+    """) == ["cpu True True", "True", "(1, 1, 32) True", "True True", "2.0 aggregate"]

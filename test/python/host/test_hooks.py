@@ -1,6 +1,9 @@
 """Watching kernels: hooks, the log, and their names in a profiler."""
 
 import logging
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -142,3 +145,32 @@ def test_torchs_profiler_shows_each_kernels_name(out, device):
             kernel[(2,)](out, 1024, 512)
         torch.cuda.synchronize()
     assert {"_fill", "renamed"} <= {event.name for event in profile.events()}
+
+
+def test_knobs_stand_for_the_variables(out):
+    hits = []
+    knobs.compilation.listener = lambda cache_hit, **_: hits.append(cache_hit)
+    for always in (False, True, False):
+        with knobs.compilation.scope():
+            knobs.compilation.always_compile = always
+            tegula.jit(_fill)[(2,)](out, 1024, 512)
+    assert hits == [False, False, True] and "TEGULA_ALWAYS_COMPILE" not in os.environ
+
+
+def test_a_knob_that_would_do_nothing_is_refused():
+    with pytest.raises(AttributeError, match="does not provide the knob `override`"):
+        knobs.compilation.override = True
+    with pytest.raises(ValueError, match="does not provide a way to change its stages"):
+        knobs.runtime.add_stages_inspection_hook = print
+
+
+def test_warmups_can_compile_side_by_side(out):
+    kernel, threads = tegula.jit(_fill), set()
+    knobs.runtime.jit_post_compile_hook = lambda **_: threads.add(threading.current_thread())
+    with ThreadPoolExecutor(2) as pool:
+        with tegula.AsyncCompileMode(pool):
+            futures = [kernel.warmup(out, 1024, block, grid=(2,)) for block in (256, 512)]
+        assert kernel[(2,)](out, 1024, 512) is futures[1].result() and futures[0].name == "_fill"
+        with pytest.raises(tegula.CompilationError), tegula.AsyncCompileMode(pool):
+            kernel.warmup(out, 1024, 0, grid=(2,))
+    assert threads and threading.current_thread() not in threads

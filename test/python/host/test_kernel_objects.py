@@ -10,6 +10,7 @@ from torch.distributed._functional_collectives import AsyncCollectiveTensor
 
 import tegula
 import tegula.language as tl
+from tegula.tools.tensor_descriptor import TensorDescriptor
 
 CONFIGS = [tegula.Config({"WIDTH": 2}), tegula.Config({"WIDTH": 4})]
 
@@ -263,3 +264,19 @@ def test_libdevice_can_be_told_to_keep_subnormal_numbers(device, nvidia):
         kernel[(1,)](x, enable_reflect_ftz=flushes)
         results.append(x.item())
     assert results == [0, 1]
+
+
+def test_a_descriptor_from_the_host_can_round_to_tf32(device):
+    @tegula.jit
+    def kernel(source, out):
+        tl.store(out + tl.arange(0, 4), source.load([0]))
+
+    x, out = torch.full((4,), 1 + 2**-20, device=device), torch.zeros(4, device=device)
+    for rounds, expected in ((False, 1 + 2**-20), (True, 1)):
+        kernel[(1,)](TensorDescriptor.from_tensor(x, [4], round_f32_to_tf32=rounds), out)
+        assert out[0].item() == expected
+
+
+def test_the_target_can_be_asked_for_on_the_host():
+    target = tegula.runtime.driver.active.get_current_target()
+    assert tl.target_info.is_cuda() == (target.backend == "cuda") != tl.target_info.is_hip()

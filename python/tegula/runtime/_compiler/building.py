@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from tegula import _native
+from tegula import _native, knobs
 from tegula._lazy import cached_property
 from tegula.errors import FrozenError, LaunchError, OutOfResources, PTXASError
 from tegula.runtime import _cache, _log, _settings, _toolchain
@@ -70,7 +70,9 @@ class Builder:
     ) -> Build:
         """The variant that suits best. `known` are those that the caller found wanting."""
         tools, plans = self._describe_tools(), [build.plan for build in known]
-        for entry in () if self._dumps else _cache.read(self.key):
+        for entry in (
+            () if self._dumps or knobs.compilation.always_compile else _cache.read(self.key)
+        ):
             if plan := entry.blobs.get("plan"):
                 plans.append(plan)
                 if entry.facts["tools"] == tools and _is_wanted(entry, sample, large_arrays):

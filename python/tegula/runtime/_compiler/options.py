@@ -7,7 +7,7 @@ import os
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from tegula import _native
+from tegula import _native, knobs
 from tegula._frontend import EmitOptions
 from tegula.runtime import _settings
 
@@ -41,7 +41,7 @@ class Options(NamedTuple):
         return cls(**options)
 
     def for_front_end(self, target: str) -> EmitOptions:
-        debug = self.debug or _settings.is_on(_settings.shared_with_triton("DEBUG"))
+        debug = self.debug or knobs.runtime.debug
         precision = _settings.shared_with_triton("F32_DEFAULT") or None
         return EmitOptions(target, self.num_warps, debug, precision)
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextvars
 import sys
 from typing import Any, NamedTuple
 
 from tegula import _native
-from tegula.runtime import _arrays
+from tegula.runtime import _arrays, _settings
 from tegula.runtime._driver import timing
 from tegula.runtime._driver.targets import find_gpu, get_chip, simulated_target
 
@@ -49,9 +50,9 @@ class Driver:
             name, warp_size = device.chip, device.warp_size
         else:
             name, warp_size = simulated_target(), get_chip(simulated_target()).warp_size
-        if name.startswith("gfx"):
-            return GPUTarget("hip", name, warp_size)
-        return GPUTarget("cuda", int(name.removeprefix("sm_").removesuffix("a")), warp_size)
+        backend = "hip" if name.startswith("gfx") else "cuda"
+        arch = name if backend == "hip" else int(name.removeprefix("sm_").removesuffix("a"))
+        return GPUTarget("cpu" if _settings.flag("AS_CPU") else backend, arch, warp_size)
 
     def get_active_torch_device(self) -> Any:
         import torch
@@ -67,6 +68,12 @@ class Driver:
 
     def get_benchmarker(self) -> Any:
         return timing.do_bench
+
+    def get_empty_cache_for_benchmark(self) -> Any:
+        return timing.make_flush(self.get_active_torch_device())
+
+    def clear_cache(self, cache: Any) -> None:
+        cache.zero_()
 
     def get_device_properties(self, device: int | None = None) -> dict[str, int]:
         if find_gpu() is None:
@@ -97,5 +104,15 @@ class Driver:
 driver = Driver()
 
 
+class NullAllocator:
+    def __call__(self, size: int, alignment: int, stream: int | None) -> Any:
+        raise RuntimeError("no allocator has been set")
+
+
+_NONE = NullAllocator()
+current_allocator: contextvars.ContextVar[Any] = contextvars.ContextVar("allocator", default=_NONE)
+
+
 def set_allocator(allocator: Any) -> None:
     """Accept Triton's allocator for descriptors made in kernels, which take no memory here."""
+    current_allocator.set(allocator)

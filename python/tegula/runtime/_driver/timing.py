@@ -45,6 +45,18 @@ def _summarizer(quantiles: Sequence[float] | None, mode: str) -> Callable[[list[
     return summarize
 
 
+def summarize_statistics(
+    times: list[float], quantiles: Sequence[float] | None, return_mode: str
+) -> Any:
+    return _summarizer(quantiles, return_mode)(times)
+
+
+def make_flush(device: Any) -> Any:
+    """A tensor that pushes all else out of the L2 cache when it is written."""
+    torch = sys.modules["torch"]
+    return torch.empty(_FLUSH_BYTES // 4, dtype=torch.int32, device=device)
+
+
 def _repeats(budget: float, each: float) -> int:
     return min(max(int(budget / max(each, 1e-6)), 1), _MAX_REPEATS)
 
@@ -95,7 +107,7 @@ def do_bench(
     torch = sys.modules.get("torch")
     flush, measure = None, _time_with_clock
     if torch is not None and torch.cuda.is_initialized():
-        flush = torch.empty(_FLUSH_BYTES // 4, dtype=torch.int32, device="cuda")
+        flush = make_flush("cuda")
         measure = _time_with_events
 
     def prepare() -> None:

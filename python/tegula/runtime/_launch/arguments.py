@@ -152,5 +152,5 @@ def declare(parameter: Parameter, entry: Any, value: Any) -> Any:
         items = zip(entry[2:], value, strict=True)
         return like(value, (declare(parameter, *item) for item in items))
     if entry[0] == "descriptor":
-        return DescriptorType(_arrays.element_type(entry[1]), entry[3:], entry[2])
+        return DescriptorType(_arrays.element_type(entry[1]), entry[4:], entry[2], bool(entry[3]))
     return constexpr(value)

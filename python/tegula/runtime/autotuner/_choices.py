@@ -12,10 +12,10 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from tegula import _native
+from tegula import _native, knobs
 from tegula.language import _types
 from tegula.language._constexpr import constexpr
-from tegula.runtime import _arrays, _cache, _driver, _settings
+from tegula.runtime import _arrays, _cache, _driver
 from tegula.runtime.autotuner._config import Config
 from tegula.runtime.kernel import JITFunction
 from tegula.tools.tensor_descriptor import TensorDescriptor
@@ -117,12 +117,11 @@ class Choice:
             "target": _driver.choose_target(self._gpu.chip)[0],
         }
         self._name = _cache.digest(self.facts, list(map(spell_config, configs)))
-        is_wanted = _settings.is_on(_settings.shared_with_triton("CACHE_AUTOTUNING"), default=True)
         # An array in the key is told from others by its identity.
         self.can_be_saved = not any(" at 0x" in text for text in self.facts["key"]) and not any(
             hasattr(value, "data_ptr") for value in key
         )
-        self._uses_disk = is_wanted and self.can_be_saved
+        self._uses_disk = knobs.autotuning.cache and self.can_be_saved
 
     def _match(self, facts: Facts) -> list[Config]:
         return [config for config in self._configs if spell_config(config) == facts["config"]][:1]

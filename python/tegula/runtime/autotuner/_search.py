@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import copy
-import functools
 import os
 import sys
 import threading
@@ -13,9 +12,9 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from tegula import _native
+from tegula import _native, knobs
 from tegula.errors import CompileTimeAssertionFailure, FrozenError, OutOfResources, PTXASError
-from tegula.runtime import _arrays, _cache, _compiler, _driver, _log, _settings
+from tegula.runtime import _arrays, _async, _cache, _compiler, _driver, _log, _settings
 from tegula.runtime._driver import timing
 from tegula.runtime._pickling import unwrap
 from tegula.runtime.autotuner._choices import PLAIN, Choice, spell
@@ -69,20 +68,6 @@ def _has_gpu_array(value: Any) -> bool:
         array = None if isinstance(value, PLAIN) else _arrays.describe(value)
         return array is not None and array.place == "gpu"
     return False
-
-
-def _in_callers_device(work: Callable[..., Any]) -> Callable[..., Any]:
-    """torch's current device belongs to a thread."""
-    if _arrays.current_torch_stream() is None:
-        return work
-    cuda = sys.modules["torch"].cuda
-    ordinal = cuda.current_device()
-
-    def work_there(*args: Any) -> Any:
-        with cuda.device(ordinal):
-            return work(*args)
-
-    return work_there
 
 
 def _choose_error(errors: Sequence[Exception]) -> Exception:
@@ -190,7 +175,7 @@ class Launch:
         seconds = time.perf_counter() - start
         text = f"{self.name} for {key} in {seconds:.2f} s: {best}"
         _log.info(f"tuned {text}", kernel=self.name, cause=f"the key {key} is new", seconds=seconds)
-        if _settings.is_on(_settings.shared_with_triton("PRINT_AUTOTUNING")):
+        if knobs.autotuning.print:
             print(f"Tuned {text}")
         return True
 
@@ -203,7 +188,8 @@ class Launch:
         fit, errors = [], []
         try:
             futures = [
-                pool.submit(contextvars.copy_context().run, _in_callers_device(job)) for job in jobs
+                pool.submit(contextvars.copy_context().run, _async.in_callers_device(job))
+                for job in jobs
             ]
             for config, future in self._show("compiling", list(zip(configs, futures, strict=True))):
                 try:
@@ -227,7 +213,12 @@ class Launch:
         # A hook is how a configuration sets the block shape of a descriptor.
         if config.pre_hook and any(isinstance(v, TensorDescriptor) for v in self.named.values()):
             config.pre_hook(name_arguments(self.tuner, args) | keywords)
-        return functools.partial(self.tuner.fn.run, *args, **keywords, warmup=True)
+
+        def job() -> Any:
+            with _async.suspended():  # A configuration that does not fit must show at once.
+                return self.tuner.fn.run(*args, **keywords, warmup=True)
+
+        return job
 
     def _find_first_fit(self, configs: Sequence[Config]) -> Config:
         errors = []
