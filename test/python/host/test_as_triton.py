@@ -101,14 +101,14 @@ WITH_INDUCTOR = """
 
         device = sys.argv[1]
         if device == "cpu":  # Inductor then writes Triton kernels, which run in the simulator.
-            triton.backends.backends["cpu"] = triton.backends.backends["nvidia"]
             torch._inductor.config.cpu_backend = "triton"
             torch._inductor.config.compile_threads = 1
 
 """
 
 
-def test_torch_compile(run):
+def test_torch_compile(run, monkeypatch, device):
+    monkeypatch.setenv("TEGULA_AS_CPU", str(int(device == "cpu")))
     assert run(
         WITH_INDUCTOR
         + """
@@ -134,7 +134,8 @@ def test_torch_compile(run):
     ) == ["True"]
 
 
-def test_inductors_matmul_templates(run):
+def test_inductors_matmul_templates(run, monkeypatch, device):
+    monkeypatch.setenv("TEGULA_AS_CPU", str(int(device == "cpu")))
     assert (
         run(
             WITH_INDUCTOR
