@@ -4,6 +4,7 @@
 
 #include "llvm/ADT/StringSet.h"
 #include "llvm/IR/DebugInfoMetadata.h"
+#include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/Instructions.h"
 #include "llvm/IR/Module.h"
 #include "llvm/IR/Verifier.h"
@@ -39,7 +40,10 @@ Error tegula::codegen::linkLibrary(Module &module,
     flags->eraseFromParent();
   auto internalize = [](Module &linked, const StringSet<> &names) {
     internalizeModule(linked, [&](const GlobalValue &value) {
-      return !names.contains(value.getName());
+      // The host sets some variables of a library after it has been loaded.
+      const auto *variable = dyn_cast<GlobalVariable>(&value);
+      return !names.contains(value.getName()) ||
+             (variable && variable->isExternallyInitialized());
     });
   };
   if (Linker::linkModules(module, std::move(library), Linker::LinkOnlyNeeded,
@@ -91,6 +95,44 @@ static Error linkFile(Module &module, const std::string &path,
   return Error::success();
 }
 
+/// torch calls NVSHMEM with integers for pointers, and takes every result to be
+/// an int32. It gets a function of that type, which the simulator stands in
+/// for.
+static void adaptNvshmem(Function &function) {
+  Module &module = *function.getParent();
+  Function *adapter = nullptr;
+  for (User *user : to_vector(function.users())) {
+    auto *call = dyn_cast<CallInst>(user);
+    if (!call || call->getFunction()->hasLocalLinkage() ||
+        call->arg_size() != function.arg_size() ||
+        !call->getType()->isIntegerTy() ||
+        !all_of(zip(call->args(), function.args()), [&](const auto &pair) {
+          return CastInst::isBitOrNoopPointerCastable(get<0>(pair)->getType(),
+                                                      get<1>(pair).getType(),
+                                                      module.getDataLayout());
+        }))
+      continue;
+    if (!adapter) {
+      adapter = Function::Create(call->getFunctionType(),
+                                 Function::InternalLinkage, "", module);
+      adapter->takeName(&function);
+      function.setName("library." + adapter->getName());
+      adapter->addFnAttr(Attribute::NoInline);
+      adapter->setConvergent();
+      IRBuilder<> builder(BasicBlock::Create(module.getContext(), "", adapter));
+      SmallVector<Value *> arguments;
+      for (auto [given, wanted] : zip(adapter->args(), function.args()))
+        arguments.push_back(
+            builder.CreateBitOrPointerCast(&given, wanted.getType()));
+      Value *result = builder.CreateCall(&function, arguments);
+      builder.CreateRet(result->getType()->isIntegerTy()
+                            ? builder.CreateZExtOrTrunc(result, call->getType())
+                            : Constant::getNullValue(call->getType()));
+    }
+    call->setCalledOperand(adapter);
+  }
+}
+
 static Error checkCalls(const Function &function) {
   for (const User *user : function.users()) {
     if (needsDefinition(function))
@@ -117,6 +159,10 @@ Error tegula::codegen::linkLibraries(Module &module,
     if (auto wanted = find_if(module, needsDefinition); wanted != module.end())
       if (Error error = linkFile(module, path, *wanted->user_back()))
         return error;
+  for (Function *function : to_vector(make_pointer_range(module)))
+    if (function->getName().starts_with("nvshmem") &&
+        !function->isDeclaration())
+      adaptNvshmem(*function);
   for (const Function &function : module)
     if (Error error = checkCalls(function))
       return error;

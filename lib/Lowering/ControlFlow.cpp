@@ -2,6 +2,8 @@
 
 #include "Ops.h"
 
+#include "tegula/Simulator/Markers.h"
+
 using namespace llvm;
 using namespace tegula;
 using namespace tegula::lowering;
@@ -120,6 +122,8 @@ void lowering::lower(Emitter &e, scf::ForOp op) {
   branch(e.ir.CreateICmpSLT(first, end), first, op.getInitArgs());
 
   body.enter();
+  if (op->hasAttr(block::kProgramsAttr))
+    e.tellSimulator(kProgramMarker, e.getScalar(op.getInductionVar()));
   e.emitBlock(*op.getBody());
   if (e.hasFailed)
     return;

@@ -20,9 +20,7 @@ public:
     expected = count;
     live = &liveWarps;
     warp.launch.history.join(gathered, shown);
-    Snapshot &observed = warp.block.observed;
-    observed =
-        warp.launch.history.join(observed, warp.learntAtNextFence.acquired);
+    warp.addObservations(warp.block.observed);
     ++arrivals;
     if (waits)
       visits[&warp] = nullptr;

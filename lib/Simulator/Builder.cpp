@@ -1,5 +1,7 @@
 #include "Builder.h"
 
+#include "Nans.h"
+
 using namespace llvm;
 using namespace tegula::simulator;
 
@@ -110,7 +112,22 @@ Register Builder::computeFloat(FloatOperation operation,
   auto at = [&](size_t i) {
     return operands[std::min(i, operands.size() - 1)];
   };
-  return compute(operation, at(0), at(1), at(2));
+  return traceNans(compute(operation, at(0), at(1), at(2)), operation.format,
+                   Registers(operands), operation.format);
+}
+
+Register Builder::traceNans(Register result, FloatFormat format,
+                            Registers operands, FloatFormat operandFormat) {
+  emit([=](Warp &warp) {
+    for (unsigned lane : warp.lanes()) {
+      auto values = map_to_vector<4>(
+          operands, [&](Register operand) { return warp[operand][lane]; });
+      warp[result][lane] = traceNan(warp, lane, warp[result][lane], format,
+                                    values, operandFormat);
+    }
+  });
+  program.steps.back().tracesNans = true;
+  return result;
 }
 
 Register Builder::truncate(Register value, unsigned width) {
@@ -186,6 +203,7 @@ static void withElement(unsigned bytes, Visit visit) {
 }
 
 Registers Builder::load(MemoryOperand memory, unsigned elements) {
+  noteOrdering(memory.ordering);
   Registers results = newRegisters(elements);
   withElement(memory.elementBytes, [&]<typename Element>(Element) {
     emit([=](Warp &warp) {
@@ -205,6 +223,7 @@ Registers Builder::load(MemoryOperand memory, unsigned elements) {
 }
 
 void Builder::store(MemoryOperand memory, Registers values) {
+  noteOrdering(memory.ordering);
   withElement(memory.elementBytes, [&]<typename Element>(Element) {
     emit([=](Warp &warp) {
       SmallVector<Element, 16> buffer(values.size());
@@ -223,9 +242,12 @@ void Builder::store(MemoryOperand memory, Registers values) {
 
 Register Builder::update(MemoryOperand memory, AtomicFunction function,
                          Register first, Register second) {
+  noteOrdering(memory.ordering);
   return computeWith([=](Warp &warp, unsigned lane) {
     Place place = locate(warp, lane, warp[memory.address][lane],
                          memory.elementBytes, memory.alignment, Intent::Write);
+    if (warp.launch.options.checkNans)
+      refuseStoredNans(warp, lane, place, &warp[second][lane]);
     return tegula::simulator::update(
         warp, lane, place, memory.ordering, [&](uint64_t old) {
           return function(old, warp[first][lane], warp[second][lane]);

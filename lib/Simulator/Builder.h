@@ -77,6 +77,10 @@ public:
   Register computeWith(std::function<uint64_t(Warp &, unsigned lane)> function);
   Register computeFloat(FloatOperation operation,
                         llvm::ArrayRef<Register> operands);
+  /// Returns `result`, a new register that the last step computed from
+  /// `operands`. If NaNs are checked, it gets their origin.
+  Register traceNans(Register result, FloatFormat format, Registers operands,
+                     FloatFormat operandFormat);
   Register truncate(Register value, unsigned width);
   Register signExtend(Register value, unsigned from, unsigned to = 64);
   Register select(Register condition, Register ifTrue, Register ifFalse);
@@ -98,6 +102,10 @@ public:
   std::optional<Guard> guard;
 
 private:
+  void noteOrdering(Ordering ordering) {
+    program.isOrderSensitive |= ordering.atomicity != Access::Atomicity::None;
+  }
+
   std::vector<unsigned> useCounts;
   std::vector<Register> freeRegisters;
   std::vector<Register> scratch;

@@ -3,17 +3,21 @@ tegula_library(TegulaSimulator
   Clocks.cpp
   Floats.cpp
   Launch.cpp
+  Loops.cpp
   Markers.cpp
   Matrix.cpp
   Memory.cpp
+  Nans.cpp
   Positions.cpp
   Print.cpp
   Races.cpp
+  Shadow.cpp
   Simulator.cpp
   TranslateArithmetic.cpp
   TranslateMemory.cpp
   Translator.cpp
   Warp.cpp
+  World.cpp
   AMD/Arithmetic.cpp
   AMD/Calls.cpp
   AMD/CrossLane.cpp
@@ -25,6 +29,7 @@ tegula_library(TegulaSimulator
   NVIDIA/Fragments.cpp
   NVIDIA/IntegerArithmetic.cpp
   NVIDIA/Mbarrier.cpp
+  NVIDIA/Nvshmem.cpp
   NVIDIA/Ptx.cpp
   NVIDIA/PtxParser.cpp
   NVIDIA/SpecialRegisters.cpp

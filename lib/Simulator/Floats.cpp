@@ -1,6 +1,7 @@
 #include "Floats.h"
 
 #include "llvm/ADT/APFloat.h"
+#include "llvm/ADT/StringSwitch.h"
 
 #include <cfenv>
 #include <cmath>
@@ -33,7 +34,11 @@ double FloatFormat::decode(uint64_t bits) const {
   double magnitude;
   if (!lacksNegativeZero(*this) && exponent == ones(exponentBits) &&
       (specials == Specials::Ieee || fraction == ones(fractionBits))) {
-    magnitude = fraction ? NAN : INFINITY;
+    // The NaN of an 8-bit float is all ones, like the usual one.
+    uint64_t payload = fraction << (52 - fractionBits);
+    if (fraction && getWidth() == 8)
+      payload = ones(52);
+    magnitude = bit_cast<double>(ones(11) << 52 | payload);
   } else {
     int power = std::max<int>(exponent, 1) - getBias(*this) - fractionBits;
     magnitude = double(fraction | uint64_t(exponent != 0) << fractionBits) *
@@ -110,6 +115,19 @@ FPClassTest FloatFormat::classify(uint64_t bits) const {
                      : flush(bits) != bits ? fcSubnormal
                                            : fcNormal;
   return kind & (std::signbit(value) ? fcNegative : fcPositive);
+}
+
+std::optional<FloatFormat> findFloatFormat(StringRef name) {
+  return StringSwitch<std::optional<FloatFormat>>(name)
+      .Case("fp64", kF64)
+      .Case("fp32", kF32)
+      .Case("fp16", kF16)
+      .Case("bf16", kBF16)
+      .Case("fp8e5", kE5M2)
+      .Case("fp8e4nv", kE4M3)
+      .Case("fp8e5b16", kE5M2Fnuz)
+      .Case("fp8e4b8", kE4M3Fnuz)
+      .Default(std::nullopt);
 }
 
 int getBinaryExponent(double value) {

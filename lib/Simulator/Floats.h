@@ -5,6 +5,7 @@
 #define TEGULA_SIMULATOR_FLOATS_H
 
 #include "llvm/ADT/FloatingPointMode.h"
+#include "llvm/ADT/StringRef.h"
 
 #include <cstdint>
 
@@ -28,7 +29,7 @@ struct FloatFormat {
   unsigned getWidth() const { return 1 + exponentBits + fractionBits; }
   uint64_t getSignBit() const { return uint64_t(1) << (getWidth() - 1); }
 
-  /// Ignores bits above the format's width.
+  /// Ignores bits above the format's width. A NaN keeps its fraction.
   double decode(uint64_t bits) const;
   /// A NaN becomes all ones but the sign, if the format has that one. With
   /// `finite`, what is too large or infinite becomes the largest finite number.
@@ -45,6 +46,9 @@ constexpr FloatFormat kF64{11, 52}, kF32{8, 23}, kTF32{8, 10}, kF16{5, 10},
     kBF16{8, 7}, kE5M2{5, 2}, kE4M3{4, 3, FloatFormat::Specials::NanOnly},
     kE5M2Fnuz{5, 2, FloatFormat::Specials::NanForNegativeZero},
     kE4M3Fnuz{4, 3, FloatFormat::Specials::NanForNegativeZero};
+
+/// By the language's name for it, such as "bf16".
+std::optional<FloatFormat> findFloatFormat(llvm::StringRef name);
 
 /// As `frexp` gives it, and zero for what is not finite.
 int getBinaryExponent(double value);

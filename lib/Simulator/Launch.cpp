@@ -1,9 +1,11 @@
 // Which warp runs when. One cluster runs at a time, which keeps memory small;
-// more become resident only while those that are wait on global memory.
+// more become resident only while those that are wait on global memory. Where
+// their order cannot show, each of the host's threads runs its own.
 
 #include "Machine.h"
 
 #include <chrono>
+#include <future>
 
 using namespace llvm;
 using namespace tegula::simulator;
@@ -13,16 +15,21 @@ constexpr size_t kMaxResidentWarps = 8448;
 /// After this many rounds in which no loop variable and no memory has changed,
 /// nothing ever will.
 constexpr unsigned kMaxIdleRounds = 2000;
+/// By then, the clocks have gone on by hours.
+constexpr unsigned kTimeoutBits = 38;
 /// Another cluster starts after this many polling rounds in which memory stood
 /// still, or else after the larger number.
 constexpr unsigned kQuietPolls = 4, kBusyPolls = 1024;
+/// A launch of fewer steps is not worth more threads, and has exactly the same
+/// errors each time.
+constexpr uint64_t kStepsBeforeThreads = 200'000;
 constexpr std::chrono::milliseconds kInterruptPeriod{50};
 /// All ones is a NaN in every float type.
 constexpr std::byte kPoison{0xff};
 
 Block::Block(Cluster &cluster, unsigned rank)
     : cluster(cluster), rank(rank),
-      id(cluster.launch.getBlockId(cluster.index, rank)),
+      id(cluster.launch.record.getBlockId(cluster.index, rank)),
       shared(cluster.launch.program.staticSharedBytes +
                  cluster.launch.plan.sharedBytes,
              kPoison) {
@@ -47,9 +54,26 @@ Launch::Launch(const Program &program, const LaunchPlan &plan,
                const LaunchValues &values, const RunOptions &options)
     : program(program), plan(plan), values(values), options(options),
       warpsPerBlock(divideCeil(plan.threads, program.lanes)),
-      data(program.data), random(options.seed) {
-  for (auto [extent, expression] : zip(grid, plan.grid))
+      data(program.data),
+      ownWorld(options.node ? nullptr : std::make_unique<World>()),
+      world(options.node ? static_cast<World &>(*options.node) : *ownWorld),
+      record(world.addLaunch()),
+      ownShadow(std::make_unique<Shadow>(Shadow::kGlobalShards)),
+      shadow(*ownShadow), random(options.seed) {
+  record.clusters = 1;
+  for (auto [extent, expression] : zip(grid, plan.grid)) {
     extent = expression.evaluate(values);
+    record.clusters = SaturatingMultiply<uint64_t>(
+        record.clusters, std::max<int64_t>(extent, 0));
+  }
+  record.clusters /= record.clusterSize = plan.clusterSize;
+  record.program = &program;
+  record.name = plan.name;
+  record.rank = options.rank;
+  record.namesRank = options.node;
+  record.warpsPerBlock = warpsPerBlock;
+  record.blocks = grid;
+  record.programs = values.grid;
   for (auto [index, parameter] : enumerate(plan.parameters)) {
     uint64_t value = values.arguments[index];
     parameters.push_back(parameter.kind == Parameter::Kind::Pointer
@@ -60,31 +84,17 @@ Launch::Launch(const Program &program, const LaunchPlan &plan,
     parameters.push_back(derived.evaluate(values));
 }
 
+Launch::Launch(Launch &whole, uint64_t seed)
+    : program(whole.program), plan(whole.plan), values(whole.values),
+      options(whole.options), warpsPerBlock(whole.warpsPerBlock),
+      grid(whole.grid), parameters(whole.parameters), data(whole.data),
+      ownWorld(std::make_unique<World>()), world(*ownWorld),
+      record(whole.record), shadow(whole.shadow), random(seed) {}
+
 void Launch::addParameter(ArrayRef<std::byte> bytes) {
   data.resize(alignTo(data.size(), 128));
   parameters.push_back(makeAddress(Region::Data, data.size()));
   append_range(data, bytes);
-}
-
-std::array<int64_t, 3> Launch::getBlockId(uint32_t cluster,
-                                          unsigned rank) const {
-  int64_t index = int64_t(cluster) * plan.clusterSize + rank;
-  return {index % grid[0], index / grid[0] % grid[1],
-          index / grid[0] / grid[1]};
-}
-
-std::string Launch::describeActor(Epoch epoch, LaneMask lanes) const {
-  // A cluster's first actors are its warps, in order.
-  auto [x, y, z] =
-      getBlockId(epoch.cluster, lanes ? epoch.actor / warpsPerBlock : 0);
-  bool isProgram = grid == values.grid;
-  std::string text =
-      formatv("{0} ({1}, {2}, {3})", isProgram ? "program" : "block", x, y, z);
-  if (!lanes)
-    return plan.clusterSize > 1 ? "the cluster of " + text : text;
-  return formatv(
-      "thread {0} of {1}",
-      epoch.actor % warpsPerBlock * program.lanes + countr_zero(lanes), text);
 }
 
 void Launch::reportDeadlock(const Cluster &cluster, uint64_t unstarted) const {
@@ -125,6 +135,98 @@ bool Launch::runRound(Cluster &cluster) {
   return true;
 }
 
+void Launch::runClusters(uint64_t first, uint64_t end,
+                         function_ref<void()> check) {
+  size_t capacity = kMaxResidentWarps / (warpsPerBlock * plan.clusterSize);
+  uint64_t next = first;
+  unsigned idleRounds = 0, quietPolls = 0, busyPolls = 0;
+  while (next < end || !resident.empty()) {
+    check();
+    uint64_t oldChanges = world.memoryChanges, oldAdvances = world.advances;
+    uint64_t oldPolls = polls;
+    if (resident.empty() || quietPolls > kQuietPolls ||
+        busyPolls > kBusyPolls) {
+      if (!resident.empty() && options.yield && !options.yield())
+        reportDeadlock(resident.front());
+      quietPolls = 0;
+      // What another rank has done may be all that was missing.
+      if (world.memoryChanges == oldChanges || busyPolls > kBusyPolls) {
+        busyPolls = 0;
+        // Doubling reaches the whole grid in few rounds.
+        for (size_t more = std::max<size_t>(resident.size(), 1);
+             more && next < end && resident.size() < capacity; --more) {
+          resident.emplace_back(*this, record.firstCluster + next++);
+          ++world.advances;
+        }
+      }
+    }
+
+    resident.remove_if([&](Cluster &cluster) { return runRound(cluster); });
+    bool isQuiet = world.memoryChanges == oldChanges;
+    busyPolls += polls != oldPolls;
+    quietPolls = isQuiet ? quietPolls + (polls != oldPolls) : 0;
+    idleRounds = isQuiet && world.advances == oldAdvances ? idleRounds + 1 : 0;
+    // Time passes ever faster, so that a timeout comes before a deadlock does.
+    ticks += (uint64_t(1) << idleRounds * kTimeoutBits / kMaxIdleRounds) - 1;
+    if (idleRounds > kMaxIdleRounds)
+      reportDeadlock(resident.front(), (end - next) * plan.clusterSize);
+  }
+}
+
+/// Of several faults, that of the first cluster is thrown.
+void Launch::runOnThreads(function_ref<void()> check) {
+  struct Abandoned {};
+  std::atomic<uint64_t> next = 0, end = record.clusters;
+  std::exception_ptr fault;
+  std::mutex mutex;
+  auto noteFault = [&](uint64_t cluster) {
+    std::scoped_lock lock(mutex);
+    if (cluster < end) {
+      end = cluster;
+      fault = std::current_exception();
+    }
+  };
+  auto work = [&](Launch &part, function_ref<void()> betweenRounds) {
+    for (uint64_t cluster = next++; cluster < end; cluster = next++) {
+      try {
+        part.runClusters(cluster, cluster + 1, [&] {
+          betweenRounds();
+          if (cluster >= end)
+            throw Abandoned();
+        });
+      } catch (...) {
+        return noteFault(cluster);
+      }
+    }
+  };
+  auto checkForAll = [&] {
+    try {
+      check();
+    } catch (const Fault &) {
+      noteFault(0);
+    }
+  };
+
+  std::deque<Launch> parts;
+  std::vector<std::future<void>> helpers;
+  work(*this, [&] {
+    checkForAll();
+    if (stepsTaken < kStepsBeforeThreads || !helpers.empty())
+      return;
+    shadow.share();
+    while (helpers.size() + 1 < options.threads && next < end)
+      helpers.push_back(
+          std::async([&, part = &parts.emplace_back(*this, random())] {
+            work(*part, [] {});
+          }));
+  });
+  for (std::future<void> &helper : helpers)
+    while (helper.wait_for(kInterruptPeriod) == std::future_status::timeout)
+      checkForAll();
+  if (fault)
+    std::rethrow_exception(fault);
+}
+
 void Launch::run() {
   if (any_of(grid, [](int64_t extent) { return extent <= 0; }))
     return;
@@ -132,38 +234,17 @@ void Launch::run() {
     throw Fault{formatv("{0}: error: a grid of {1} blocks cannot be divided "
                         "into clusters of {2}",
                         plan.name, grid[0], plan.clusterSize)};
-  uint64_t clusters = SaturatingMultiply<uint64_t>(
-      grid[0] / plan.clusterSize,
-      SaturatingMultiply<uint64_t>(grid[1], grid[2]));
-  size_t capacity = kMaxResidentWarps / (warpsPerBlock * plan.clusterSize);
-  uint64_t started = 0;
-  unsigned idleRounds = 0, quietPolls = 0, busyPolls = 0;
   auto nextPoll = std::chrono::steady_clock::now() + kInterruptPeriod;
-  while (started < clusters || !resident.empty()) {
+  auto check = [&] {
     if (auto now = std::chrono::steady_clock::now(); now >= nextPoll) {
       nextPoll = now + kInterruptPeriod;
       if (options.isInterrupted && options.isInterrupted())
         throw Fault{plan.name + ": error: the simulation was interrupted"};
     }
-    if (resident.empty() || quietPolls > kQuietPolls ||
-        busyPolls > kBusyPolls) {
-      quietPolls = busyPolls = 0;
-      // Doubling reaches the whole grid in few rounds.
-      for (size_t more = std::max<size_t>(resident.size(), 1);
-           more && started < clusters && resident.size() < capacity; --more) {
-        resident.emplace_back(*this, started++);
-        idleRounds = 0;
-      }
-    }
-
-    uint64_t oldChanges = memoryChanges, oldAdvances = loopAdvances;
-    uint64_t oldPolls = polls;
-    resident.remove_if([&](Cluster &cluster) { return runRound(cluster); });
-    bool isQuiet = memoryChanges == oldChanges;
-    busyPolls += polls != oldPolls;
-    quietPolls = isQuiet ? quietPolls + (polls != oldPolls) : 0;
-    idleRounds = isQuiet && loopAdvances == oldAdvances ? idleRounds + 1 : 0;
-    if (idleRounds > kMaxIdleRounds)
-      reportDeadlock(resident.front(), (clusters - started) * plan.clusterSize);
-  }
+  };
+  if (program.isOrderSensitive || options.node || options.threads < 2)
+    runClusters(0, record.clusters, check);
+  else
+    runOnThreads(check);
+  world.noteEnd(record);
 }

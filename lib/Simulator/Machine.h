@@ -4,8 +4,7 @@
 #define TEGULA_SIMULATOR_MACHINE_H
 
 #include "Memory.h"
-
-#include "tegula/Simulator/Simulator.h"
+#include "World.h"
 
 #include "llvm/ADT/bit.h"
 
@@ -127,6 +126,8 @@ public:
   /// What an atomic shows. Starts a new epoch.
   Snapshot release();
   void learn(const Knowledge &from);
+  /// Adds what it has read from atomics, but not acquired.
+  void addObservations(Scoped &into) const;
 
   Block &block;
   Cluster &cluster;
@@ -147,7 +148,8 @@ public:
   /// Relaxed atomics and barriers order memory only together with fences.
   Knowledge learntAtNextFence;
   Knowledge shownByLastFence;
-  Snapshot releasedByLastFence = 0;
+  Snapshot learntAtNextSystemFence = 0;
+  Scoped releasedByLastFence;
   uint32_t lanesSyncedAt = 0;
   uint32_t lanesReleasedAt = 0;
 
@@ -169,7 +171,6 @@ private:
   History::Search search;
   /// The last result of `release`, and the step count at which it was made.
   std::pair<Snapshot, uint64_t> lastRelease{0, 0};
-  uint64_t stepsTaken = 0;
 };
 
 class Block : public HasUnits {
@@ -185,7 +186,7 @@ public:
   std::deque<Warp> warps;
   unsigned liveWarps = 0;
   /// What its warps had read, but not acquired, when they came to a barrier.
-  Snapshot observed = 0;
+  Scoped observed;
 };
 
 class Cluster : public HasUnits {
@@ -242,14 +243,16 @@ class Launch {
 public:
   Launch(const Program &program, const LaunchPlan &plan,
          const LaunchValues &values, const RunOptions &options);
+  /// For another thread, which takes some of the clusters.
+  Launch(Launch &whole, uint64_t seed);
 
   /// Adds a parameter that is passed by value.
   void addParameter(llvm::ArrayRef<std::byte> bytes);
   void run();
 
-  std::array<int64_t, 3> getBlockId(uint32_t cluster, unsigned rank) const;
-  /// Such as "thread 3 of program (1, 0, 0)".
-  std::string describeActor(Epoch epoch, LaneMask lanes) const;
+  const LaunchRecord &findLaunch(uint32_t cluster) const {
+    return record.contains(cluster) ? record : world.findLaunch(cluster);
+  }
 
   const Program &program;
   const LaunchPlan &plan;
@@ -267,14 +270,17 @@ public:
   /// How many grids that earlier launches queued have yet to run.
   size_t waiting = 0;
 
-  Shadow shadow;
-  History history;
-  /// What an acquiring read of each location learns.
-  llvm::DenseMap<const std::byte *, Snapshot> released;
+  std::unique_ptr<World> ownWorld;
+  World &world;
+  History &history = world.history;
+  LaunchRecord &record;
+  /// What its rank has done or learnt of before.
+  const Snapshot knownAtStart = world.known.at(options.rank);
+  /// Of global memory that is not symmetric.
+  std::unique_ptr<Shadow> ownShadow;
+  Shadow &shadow;
 
-  /// Counters that stand still while a kernel only spins.
-  uint64_t memoryChanges = 0;
-  uint64_t loopAdvances = 0;
+  uint64_t stepsTaken = 0;
   /// Counts the turns that ended in a loop that polls memory.
   uint64_t polls = 0;
   /// Stands in for the chip's clocks.
@@ -283,6 +289,10 @@ public:
   std::vector<std::vector<uint64_t>> spareRegisters;
 
 private:
+  /// `check` is called between rounds, and may throw.
+  void runClusters(uint64_t first, uint64_t end,
+                   llvm::function_ref<void()> check);
+  void runOnThreads(llvm::function_ref<void()> check);
   /// Gives each warp a turn. Returns whether the cluster has ended.
   bool runRound(Cluster &cluster);
   [[noreturn]] void reportDeadlock(const Cluster &cluster,

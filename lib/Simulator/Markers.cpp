@@ -65,8 +65,8 @@ void simulator::checkAtomicOrder(Warp &warp, unsigned lane,
                       " is not ordered with another of the same program") +
         "\n" +
         describeAt(warp.launch.program.sites[other.site].instruction, "note",
-                   "that one is here, by " +
-                       warp.launch.describeActor(other.epoch, other.lanes))};
+                   "that one is here, by " + warp.launch.record.describeActor(
+                                                 other.epoch, other.lanes))};
   });
   for (AtomicHistory::Entry &entry : entries) {
     if (entry.epoch.actor != warp.now().actor || entry.kind != op.kind ||
@@ -243,11 +243,21 @@ static void translatePromise(Translator &translator, const CallInst &call) {
   });
 }
 
+static void translateProgram(Translator &translator, const CallInst &call) {
+  translator.emit(
+      [program = translator.getScalar(call.getArgOperand(0))](Warp &warp) {
+        warp.tick();
+        warp.launch.record.noteProgram(warp.now(), warp.uniform(program));
+      });
+}
+
 bool simulator::translateMarker(Translator &translator, const CallInst &call) {
   StringRef name = call.getCalledOperand()->getName();
   if (name == kPromiseMarker)
     translatePromise(translator, call);
   else if (name == kAtomicMarker)
     translateAtomic(translator, call);
+  else if (name == kProgramMarker)
+    translateProgram(translator, call);
   return name.starts_with(kMarkerPrefix);
 }

@@ -1,5 +1,7 @@
 #include "Matrix.h"
 
+#include "Nans.h"
+
 using namespace llvm;
 using namespace tegula::simulator;
 
@@ -58,14 +60,20 @@ Matrix Fragment::gather(Warp &warp) const {
 
 void Fragment::scatter(Warp &warp, Matrix &matrix, ArrayRef<Register> targets,
                        uint64_t upperBits) const {
+  bool tracesNans = warp.launch.options.checkNans && element.format;
   auto position = positions.begin();
   for (Register reg : targets) {
-    for (uint64_t &bits : MutableArrayRef(warp[reg], warp.width)) {
-      bits = upperBits;
+    for (unsigned lane = 0; lane < warp.width; ++lane) {
+      uint64_t &bits = warp[reg][lane] = upperBits;
       for (unsigned bit = 0; bit < registerWidth;
-           bit += element.width, ++position)
-        bits |= element.encode(matrix(position->first, position->second))
-                << bit;
+           bit += element.width, ++position) {
+        double value = matrix(position->first, position->second);
+        uint64_t encoded = element.encode(value);
+        if (tracesNans)
+          encoded =
+              traceNanOfProduct(warp, lane, encoded, *element.format, value);
+        bits |= encoded << bit;
+      }
     }
   }
 }

@@ -1,6 +1,7 @@
 #include "Memory.h"
 
 #include "Markers.h"
+#include "Nans.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -42,15 +43,65 @@ static std::optional<unsigned> getArgument(const Launch &launch,
   return std::nullopt;
 }
 
-static unsigned getElementBytes(const Launch &launch, unsigned argument) {
-  const std::vector<unsigned> &sizes = launch.options.elementBytes;
-  return argument < sizes.size() ? sizes[argument] : 0;
+static const Array &getArray(const Launch &launch, unsigned argument) {
+  static const Array unknown;
+  const std::vector<Array> &arrays = launch.options.arrays;
+  return argument < arrays.size() ? arrays[argument] : unknown;
+}
+
+const Array *findArray(const Launch &launch, uint64_t address) {
+  std::optional<unsigned> argument = getArgument(launch, address);
+  return argument ? &getArray(launch, *argument) : nullptr;
+}
+
+/// Whether some element of the view starts at this offset.
+static bool isInView(ArrayRef<std::pair<int64_t, int64_t>> axes,
+                     int64_t offset) {
+  if (axes.empty())
+    return offset == 0;
+  auto [extent, stride] = axes.front();
+  int64_t reach = 0;
+  for (auto [innerExtent, innerStride] : axes.drop_front())
+    reach += (innerExtent - 1) * innerStride;
+  // Unless axes overlap, at most one index is left to try.
+  int64_t last = std::min(divideFloorSigned(offset, stride), extent - 1);
+  for (int64_t i = last; i >= 0 && offset - i * stride <= reach; --i)
+    if (isInView(axes.drop_front(), offset - i * stride))
+      return true;
+  return false;
+}
+
+uint64_t findPeerCopy(Warp &warp, unsigned lane, uint64_t address,
+                      unsigned rank) {
+  const SymmetricRange *range = warp.launch.world.findSymmetric(address);
+  if (!range && rank == warp.launch.record.rank)
+    return address;
+  if (!range)
+    warp.fail(lane,
+              formatv("address {0:x} is not in symmetric memory", address));
+  const std::vector<uint64_t> &copies = range->memory.addresses;
+  if (rank >= copies.size() || !copies[rank])
+    warp.fail(lane, formatv("there is no rank {0} with a copy of {1}",
+                            int(rank), range->memory.name));
+  return copies[rank] + (address - range->begin);
+}
+
+uint64_t findMulticastCopy(Warp &warp, unsigned lane, uint64_t address,
+                           unsigned number) {
+  const SymmetricRange *range = warp.launch.world.findSymmetric(address);
+  if (!range || range->rank)
+    warp.fail(lane, "`multimem` needs a multicast address, and not " +
+                        describeAddress(warp.launch, address));
+  for (uint64_t copy : range->memory.addresses)
+    if (copy && !number--)
+      return copy + (address - range->begin);
+  return 0;
 }
 
 /// Counts from where the argument points, in elements if their size is known.
 static int64_t getElement(const Launch &launch, unsigned argument,
                           int64_t host) {
-  int64_t size = std::max(getElementBytes(launch, argument), 1u);
+  int64_t size = std::max(getArray(launch, argument).elementBytes, 1u);
   return divideFloorSigned(host - launch.values.arguments[argument], size);
 }
 
@@ -59,9 +110,15 @@ std::string describeAddress(const Launch &launch, uint64_t address) {
   if (std::optional<unsigned> argument = getArgument(launch, address)) {
     const Parameter &parameter = launch.plan.parameters[*argument];
     return formatv("{0} {1} of `{2}`",
-                   getElementBytes(launch, *argument) ? "element" : "byte",
+                   getArray(launch, *argument).elementBytes ? "element"
+                                                            : "byte",
                    getElement(launch, *argument, offset), parameter.name);
   }
+  if (const SymmetricRange *range = launch.world.findSymmetric(address))
+    return formatv("byte {0} of {1} {2}", address - range->begin,
+                   range->memory.name,
+                   range->rank ? "on rank " + std::to_string(*range->rank)
+                               : "at its multicast address");
   switch (getRegion(address)) {
   case Region::Shared:
     return formatv("byte {0} of shared memory",
@@ -130,14 +187,50 @@ struct Request {
              " to " + Twine(getElement(launch, argument, end - 1)));
   }
 
+  void checkView(unsigned argument) const {
+    const Array &array = getArray(warp.launch, argument);
+    if (!array.view)
+      return;
+    int64_t first = getOffset(address) - warp.launch.values.arguments[argument];
+    // Strides become positive and fall, and those that lead nowhere go.
+    int64_t shift = 0;
+    SmallVector<std::pair<int64_t, int64_t>> axes;
+    for (auto [extent, stride] : *array.view) {
+      shift -= std::min<int64_t>((extent - 1) * stride, 0);
+      if (extent != 1 && (stride || !extent))
+        axes.emplace_back(extent, std::max<int64_t>(std::abs(stride), 1));
+    }
+    sort(axes, [](auto a, auto b) { return a.second > b.second; });
+    int64_t bytes = std::max(array.elementBytes, 1u);
+    for (int64_t at = divideFloorSigned(first, bytes) * bytes;
+         at < first + size; at += bytes)
+      if (!isInView(axes, at + shift))
+        fail("out-of-bounds", address + (at - first),
+             "it is in the storage, but not in the view that was passed");
+  }
+
+  /// Returns whether the memory is symmetric.
+  bool checkSymmetric(uint64_t host) const {
+    const SymmetricRange *range = warp.launch.world.findSymmetric(host);
+    if (range && !range->rank)
+      fail("invalid", address, "only `multimem` instructions may go there");
+    if (range && host + size > range->begin + range->memory.bytes)
+      fail("out-of-bounds", address,
+           "there are only " + Twine(range->memory.bytes) + " bytes");
+    return range;
+  }
+
   Place locateGlobal() const {
     Launch &launch = warp.launch;
     std::optional<unsigned> argument = getArgument(launch, address);
     bool isReadable = argument && checkStorage(*argument);
+    if (argument)
+      checkView(*argument);
     if (argument && intent == Intent::Write &&
-        is_contained(launch.options.readOnly, *argument))
+        getArray(launch, *argument).isReadOnly)
       fail("invalid", address, "the array is read-only");
     uint64_t host = argument ? getOffset(address) : address;
+    Shadow &shadow = checkSymmetric(host) ? launch.world.shadow : launch.shadow;
     if (!isReadable || intent == Intent::Write)
       for (uint64_t byte : {host, host + size - 1})
         if (!launch.pages.allows(byte, intent))
@@ -146,7 +239,7 @@ struct Request {
                    ? "the memory is read-only"
                    : "no memory is mapped there");
     return {address, reinterpret_cast<std::byte *>(host), size,
-            launch.options.checkRaces ? &launch.shadow : nullptr, host};
+            launch.options.checkRaces ? &shadow : nullptr, host};
   }
 
   Place locate() const {
@@ -187,23 +280,41 @@ static void acquire(Warp &warp, const Place &place, Ordering ordering) {
   warp.isPolling |= ordering.atomicity != Access::Atomicity::None;
   if (!synchronizes(place, ordering))
     return;
-  Launch &launch = warp.launch;
-  Snapshot &into = ordering.acquires ? warp.knowledge.acquired
-                                     : warp.learntAtNextFence.acquired;
-  into = launch.history.join(into, launch.released.lookup(place.host));
+  World &world = warp.launch.world;
+  auto learn = [&](Snapshot &into, unsigned rank) {
+    into = world.history.join(into, world.released.lookup({place.host, rank}));
+  };
+  learn(ordering.acquires ? warp.knowledge.acquired
+                          : warp.learntAtNextFence.acquired,
+        warp.launch.record.rank);
+  if (ordering.atomicity == Access::Atomicity::System &&
+      warp.launch.record.namesRank)
+    learn(ordering.acquires ? warp.knowledge.acquired
+                            : warp.learntAtNextSystemFence,
+          World::kAnyRank);
 }
 
-/// `earlier` is what the location goes on passing to its readers.
+/// Unless it `continues`, the location forgets what it passed to its readers.
 static void release(Warp &warp, const Place &place, Ordering ordering,
-                    Snapshot earlier) {
-  Launch &launch = warp.launch;
-  launch.released[place.host] = launch.history.join(
-      earlier, ordering.releases ? warp.release() : warp.releasedByLastFence);
+                    bool continues) {
+  World &world = warp.launch.world;
+  auto pass = [&](unsigned rank, Snapshot fenced) {
+    Snapshot &passed = world.released[{place.host, rank}];
+    passed = world.history.join(continues ? passed : 0,
+                                ordering.releases ? warp.release() : fenced);
+  };
+  pass(warp.launch.record.rank, warp.releasedByLastFence.device);
+  if (ordering.atomicity == Access::Atomicity::System &&
+      warp.launch.record.namesRank)
+    pass(World::kAnyRank, warp.releasedByLastFence.system);
 }
 
-static void overwrite(Warp &warp, const Place &place, const void *value) {
+/// Checks the write and makes it.
+static void overwrite(Warp &warp, unsigned lane, const Place &place,
+                      const void *value, const Manner &manner) {
   if (!place.block && std::memcmp(place.host, value, place.size) != 0)
-    ++warp.launch.memoryChanges;
+    ++warp.launch.world.memoryChanges;
+  checkWrite(warp, lane, place, manner.completion ? nullptr : value, manner);
   std::memcpy(place.host, value, place.size);
 }
 
@@ -215,22 +326,27 @@ void load(Warp &warp, unsigned lane, const Place &place, void *value,
     checkAtomicOrder(warp, lane, place);
   acquire(warp, place, ordering);
   std::memcpy(value, place.host, place.size);
+  if (warp.launch.options.checkNans &&
+      ordering.atomicity == Access::Atomicity::None)
+    markLoadedNans(warp, lane, place, value);
 }
 
 void store(Warp &warp, unsigned lane, const Place &place, const void *value,
            Ordering ordering) {
-  checkWrite(warp, lane, place, value, {ordering.atomicity});
-  overwrite(warp, place, value);
+  if (warp.launch.options.checkNans)
+    refuseStoredNans(warp, lane, place, value);
+  overwrite(warp, lane, place, value, {ordering.atomicity});
   if (!synchronizes(place, ordering))
     return;
   checkAtomicOrder(warp, lane, place);
-  release(warp, place, ordering, /*earlier=*/0);
+  release(warp, place, ordering, /*continues=*/false);
 }
 
 void storeAsync(Warp &warp, unsigned lane, const Place &place,
                 const void *value, const Manner &manner) {
-  checkWrite(warp, lane, place, nullptr, manner);
-  overwrite(warp, place, value);
+  if (warp.launch.options.checkNans)
+    refuseStoredNans(warp, lane, place, value);
+  overwrite(warp, lane, place, value, manner);
 }
 
 uint64_t update(Warp &warp, unsigned lane, const Place &place,
@@ -240,11 +356,10 @@ uint64_t update(Warp &warp, unsigned lane, const Place &place,
   checkRead(warp, lane, place, {ordering.atomicity});
   std::memcpy(&old, place.host, place.size);
   uint64_t value = next(old);
-  checkWrite(warp, lane, place, &value, {ordering.atomicity});
+  overwrite(warp, lane, place, &value, {ordering.atomicity});
   acquire(warp, place, ordering);
-  overwrite(warp, place, &value);
   if (synchronizes(place, ordering))
-    release(warp, place, ordering, warp.launch.released.lookup(place.host));
+    release(warp, place, ordering, /*continues=*/true);
   return old;
 }
 
@@ -259,13 +374,20 @@ void fenceLanes(Warp &warp, Ordering ordering) {
 void fence(Warp &warp, Ordering ordering) {
   if (!warp.launch.options.checkRaces)
     return;
+  bool isSystem = ordering.atomicity == Access::Atomicity::System;
   if (ordering.acquires) {
     warp.learn(warp.learntAtNextFence);
-    warp.learn({.acquired = warp.block.observed});
+    warp.learn({.acquired = warp.block.observed.device});
+    if (isSystem) {
+      warp.learn({.acquired = warp.learntAtNextSystemFence});
+      warp.learn({.acquired = warp.block.observed.system});
+    }
   }
   if (ordering.releases) {
     warp.shownByLastFence = warp.knowledge;
-    warp.releasedByLastFence = warp.release();
+    Scoped &released = warp.releasedByLastFence;
+    released.device = warp.release();
+    released.system = isSystem ? released.device : released.system;
   }
   fenceLanes(warp, ordering);
 }

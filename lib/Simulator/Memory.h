@@ -15,6 +15,7 @@ namespace tegula::simulator {
 
 class Block;
 class Launch;
+struct Array;
 
 enum class Region : uint16_t {
   /// A plain host address.
@@ -71,10 +72,21 @@ enum class Intent : uint8_t { Read, Write };
 Place locate(Warp &warp, unsigned lane, uint64_t address, unsigned size,
              unsigned alignment, Intent intent);
 
+/// Null unless the address came from a pointer argument.
+const Array *findArray(const Launch &launch, uint64_t address);
+/// The same place in another rank's copy of symmetric memory.
+uint64_t findPeerCopy(Warp &warp, unsigned lane, uint64_t address,
+                      unsigned rank);
+/// The address in one of the copies behind a multicast address, counted from
+/// zero. After the last it is zero.
+uint64_t findMulticastCopy(Warp &warp, unsigned lane, uint64_t address,
+                           unsigned number);
+
 /// Such as "element 12 of `x`".
 std::string describeAddress(const Launch &launch, uint64_t address);
 
 struct Ordering {
+  /// Also the scope of a fence.
   Access::Atomicity atomicity = Access::Atomicity::None;
   bool acquires = false;
   bool releases = false;

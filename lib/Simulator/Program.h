@@ -52,6 +52,8 @@ struct Step {
   std::function<void(Warp &)> run;
   SiteId site;
   std::optional<Guard> guard;
+  /// Whether it only serves the check for NaNs.
+  bool tracesNans = false;
 };
 
 struct Program {
@@ -67,6 +69,8 @@ struct Program {
   unsigned localBytes = 0;
   /// Where dynamic shared memory starts, after the static variables.
   unsigned staticSharedBytes = 0;
+  /// Whether the order of its programs can show, as with atomics and prints.
+  bool isOrderSensitive = false;
 };
 
 /// Ends a translation or a launch. The public entry points turn it into an

@@ -15,6 +15,9 @@ constexpr unsigned kMaxForeignAccesses = 3;
 constexpr const char *kHelp =
     "\nhelp: order programs by atomics, and inline assembly by "
     "tl.debug_barrier(); if any order will do, set TEGULA_CHECK_RACES=0";
+constexpr const char *kHelpForRanks =
+    "\nhelp: order ranks by atomics that release and acquire with "
+    "scope=\"sys\", or by a barrier of the handle or of the process group";
 
 /// Checks one access against one granule's earlier ones, then adds it.
 class Check {
@@ -85,12 +88,21 @@ private:
     return warp.knows(earlier.getEpoch(), earlier.lanes);
   }
 
+  const LaunchRecord &findLaunch(const Access &earlier) const {
+    return warp.launch.findLaunch(earlier.cluster);
+  }
+  bool isOfThisRank(const Access &earlier) const {
+    return findLaunch(earlier).rank == warp.launch.record.rank;
+  }
+
   bool areBothAtomic(const Access &earlier) const {
     if (!earlier.isAtomic() || !access.isAtomic())
       return false;
-    return earlier.cluster == access.cluster ||
-           (earlier.atomicity == Access::Atomicity::Device &&
-            access.atomicity == Access::Atomicity::Device);
+    using enum Access::Atomicity;
+    return std::min(earlier.atomicity, access.atomicity) >=
+           (earlier.cluster == access.cluster ? Block
+            : isOfThisRank(earlier)           ? Device
+                                              : System);
   }
 
   /// Threads that hold the same element may all copy it.
@@ -109,7 +121,7 @@ private:
   bool supersedes(const Access &earlier) const {
     if (access.kind != Kind::Write && access.kind != earlier.kind)
       return false;
-    if (access.isAtomic() && !earlier.isAtomic())
+    if (access.atomicity > earlier.atomicity)
       return false;
     bool sameQueue = !access.lanes && earlier.actor == access.actor &&
                      earlier.cluster == access.cluster;
@@ -133,6 +145,7 @@ private:
           earlier.lanes |= access.lanes;
           merged = true;
         } else if (earlier.cluster != access.cluster &&
+                   warp.launch.record.contains(earlier.cluster) &&
                    (earlier.kind != Kind::Write || earlier.isAtomic()) &&
                    (access.kind != Kind::Write || access.isAtomic())) {
           if (++foreign > kMaxForeignAccesses)
@@ -170,12 +183,19 @@ private:
     text += isOrdered(earlier) ? hazard
             : earlier.lanes    ? " is not ordered with another thread's "
                                : " does not wait for an ";
-    return warp.describeError(lane, text + verb(earlier)) + "\n" +
-           describeAt(launch.program.sites[earlier.site].instruction, "note",
-                      formatv("that {0} is here, by {1}", verb(earlier),
-                              launch.describeActor(earlier.getEpoch(), others))
-                          .str()) +
-           (place.block ? "" : kHelp);
+    text += verb(earlier);
+    if (earlier.isAtomic() && access.isAtomic())
+      text += ", and the scope of one is too narrow to reach the other";
+    const LaunchRecord &other = findLaunch(earlier);
+    return warp.describeError(lane, text) + "\n" +
+           other.describeSite(
+               earlier.site, "note",
+               formatv("that {0} is here, by {1}", verb(earlier),
+                       other.describeActor(earlier.getEpoch(), others))
+                   .str()) +
+           (place.block             ? ""
+            : isOfThisRank(earlier) ? kHelp
+                                    : kHelpForRanks);
   }
 
   void report(const Access &earlier) const {
@@ -212,7 +232,8 @@ void forEachGranule(const Place &place, Visit visit) {
     uint64_t key = place.shadowKey + offset;
     unsigned first = key % Shadow::kGranule;
     unsigned size = std::min(place.size - offset, Shadow::kGranule - first);
-    visit(place.shadow->at(key), offset, first, size);
+    place.shadow->visit(
+        key, [&](Shadow::Cell &cell) { visit(cell, offset, first, size); });
     offset += size;
   }
 }
@@ -271,6 +292,8 @@ void tegula::simulator::checkWrite(Warp &warp, unsigned lane,
     for (unsigned i = 0; bytes && i < size; ++i)
       changed ^= unsigned(bytes[offset + i] == place.host[offset + i]) << i;
     check.write(cell, all << first, changed << first);
+    if (bytes)
+      std::memcpy(place.host + offset, bytes + offset, size);
   });
 }
 

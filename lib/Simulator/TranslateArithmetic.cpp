@@ -156,12 +156,13 @@ Register computeBinaryFloat(Builder &builder, ArrayRef<Scalar> in, Function) {
     return computeOnFloats(builder, in, [](double a, double b, double) {
       return Function()(a, b);
     });
-  return builder.compute(
+  Register result = builder.compute(
       [](uint32_t a, uint32_t b) {
         float result = Function()(bit_cast<float>(a), bit_cast<float>(b));
         return std::isnan(result) ? 0x7fffffff : bit_cast<uint32_t>(result);
       },
       Register(in[0]), Register(in[1]));
+  return builder.traceNans(result, kF32, {in[0], in[1]}, kF32);
 }
 
 Register computeFused(Builder &builder, ArrayRef<Scalar> in) {
@@ -202,9 +203,11 @@ Registers translateCast(Builder &builder, unsigned opcode, const Scalar &in,
                           [=](ArrayRef<APInt> x) { return x[0].sext(to); });
   case Instruction::FPExt:
   case Instruction::FPTrunc:
-    return {builder.compute(
-        [=](uint64_t a) { return target.encode(source.decode(a)); },
-        Register(in))};
+    return {builder.traceNans(
+        builder.compute(
+            [=](uint64_t a) { return target.encode(source.decode(a)); },
+            Register(in)),
+        target, {in}, source)};
   case Instruction::FPToSI:
   case Instruction::FPToUI:
     // The narrowest register has 16 bits.
@@ -336,11 +339,13 @@ Registers translateScalarIntrinsic(Builder &builder, Intrinsic::ID id,
         [=](uint64_t a, uint64_t b) { return (a & ~sign) | (b & sign); }, first,
         last)};
   case Intrinsic::ldexp:
-    return {builder.compute(
-        [=](uint64_t a, int32_t b) {
-          return format.encode(std::ldexp(format.decode(a), b));
-        },
-        first, builder.signExtend(last, in[1].width))};
+    return {builder.traceNans(builder.compute(
+                                  [=](uint64_t a, int32_t b) {
+                                    return format.encode(
+                                        std::ldexp(format.decode(a), b));
+                                  },
+                                  first, builder.signExtend(last, in[1].width)),
+                              format, {first}, format)};
   case Intrinsic::is_fpclass:
     return {builder.compute(
         [=](uint64_t a, unsigned test) {

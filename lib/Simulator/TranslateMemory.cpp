@@ -161,11 +161,13 @@ static StringRef getScope(const Instruction &access) {
 static Ordering getOrdering(const Instruction &access, AtomicOrdering order) {
   using Atomicity = Access::Atomicity;
   if (order == AtomicOrdering::NotAtomic)
-    return {access.isVolatile() ? Atomicity::Device : Atomicity::None};
+    return {access.isVolatile() ? Atomicity::System : Atomicity::None};
   bool isNarrow = is_contained(
       {"singlethread", "wavefront", "block", "workgroup", "cluster"},
       getScope(access));
-  return {isNarrow ? Atomicity::Block : Atomicity::Device,
+  return {isNarrow                   ? Atomicity::Block
+          : getScope(access).empty() ? Atomicity::System
+                                     : Atomicity::Device,
           isAcquireOrStronger(order), isReleaseOrStronger(order)};
 }
 

@@ -122,6 +122,7 @@ void Translator::translate() {
   vendor.prepare(kernel);
   auto blocks = to_vector(ReversePostOrderTraversal<Function *>(&kernel));
   auto lastUses = findLastUses(blocks);
+  loops.emplace(kernel);
   for (const BasicBlock *block : blocks)
     labels[block] = newLabel();
 
@@ -269,12 +270,16 @@ Registers Translator::getConstantValue(const Constant *value) {
 
 void Translator::takeEdge(const BasicBlock *from, const BasicBlock *to,
                           std::optional<Guard> condition) {
-  Registers sources, targets;
+  Registers sources, targets, steering;
+  SmallVector<uint64_t> steers;
   for (const PHINode &phi : to->phis()) {
     if (!values.contains(&phi))
       bind(&phi, newRegisters(getWidths(phi.getType()).size()));
     sources.append(get(phi.getIncomingValueForBlock(from)));
     targets.append(values[&phi]);
+    steers.resize(targets.size(), loops->steers(phi) ? UINT64_MAX : 0);
+    if (loops->steers(phi))
+      steering.append(values[&phi]);
   }
   // All phis change at once.
   SmallDenseSet<Register, 16> overwritten(targets.begin(), targets.end());
@@ -283,17 +288,27 @@ void Translator::takeEdge(const BasicBlock *from, const BasicBlock *to,
       source = compute([](uint64_t value) { return value; }, source);
 
   guard = condition;
-  emit([sources, targets, label = labels[to]](Warp &warp) {
+  emit([sources, targets, steers, steering, label = labels[to],
+        repeated = loops->findRepeated(from, to),
+        left = loops->findLeft(from, to)](Warp &warp) {
     uint64_t changes = 0;
-    for (auto [source, target] : zip(sources, targets)) {
+    for (auto [source, target, mask] : zip(sources, targets, steers)) {
       const uint64_t *in = warp[source];
       uint64_t *out = warp[target];
       for (unsigned lane : warp.lanes()) {
-        changes |= out[lane] ^ in[lane];
+        changes |= (out[lane] ^ in[lane]) & mask;
         out[lane] = in[lane];
       }
     }
-    warp.jump(label, /*hasAdvanced=*/changes != 0);
+    bool hasAdvanced = changes != 0;
+    if (warp.launch.program.isOrderSensitive) {
+      Cycles &cycles = warp.get<Cycles>();
+      cycles.noteLeaving(left);
+      if (repeated)
+        cycles.noteIteration(warp, repeated, steering);
+      hasAdvanced &= !cycles.isCaught(warp);
+    }
+    warp.jump(label, hasAdvanced);
   });
   guard.reset();
 }
@@ -395,6 +410,11 @@ Registers Translator::translateOperator(const Operator &op) {
     for (auto [i, result] : enumerate(results))
       result = select(conditions[i * conditions.size() / results.size()],
                       result, others[i]);
+    // This is where a constant NaN comes in.
+    if (op.getType()->isFPOrFPVectorTy())
+      for (Register result : results)
+        traceNans(result, getFormat(op.getType()), {result},
+                  getFormat(op.getType()));
     return results;
   }
   case Instruction::GetElementPtr:

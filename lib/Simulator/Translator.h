@@ -5,6 +5,7 @@
 #define TEGULA_SIMULATOR_TRANSLATOR_H
 
 #include "Builder.h"
+#include "Loops.h"
 
 #include "llvm/IR/Instructions.h"
 #include "llvm/IR/Operator.h"
@@ -72,6 +73,7 @@ private:
   llvm::Function &kernel;
   Vendor &vendor;
   const llvm::DataLayout &layout;
+  std::optional<Loops> loops;
   llvm::DenseMap<const llvm::Value *, Registers> values;
   llvm::DenseMap<const llvm::BasicBlock *, Label> labels;
   /// Offsets into the data, or into shared memory.

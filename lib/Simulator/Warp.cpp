@@ -15,6 +15,9 @@ Warp::Warp(Block &block, unsigned index)
       effects(launch.program.sites.size()), paths{{0, alive}},
       present{cluster.index, 0, cluster.addActor({this, true})} {
   tick();
+  // The end of a launch is a fence of the system's scope.
+  knowledge.acquired = launch.knownAtStart;
+  releasedByLastFence = {knowledge.acquired, knowledge.acquired};
   if (!launch.spareRegisters.empty()) {
     registers = std::move(launch.spareRegisters.back());
     launch.spareRegisters.pop_back();
@@ -52,6 +55,8 @@ bool Warp::runPath(Path path) {
   uint32_t first = current.step;
   for (; current.lanes; ++current.step) {
     const Step &step = launch.program.steps[current.step];
+    if (step.tracesNans && !launch.options.checkNans)
+      continue;
     active = current.lanes;
     if (step.guard) {
       const uint64_t *predicate = (*this)[step.guard->predicate];
@@ -63,7 +68,7 @@ bool Warp::runPath(Path path) {
         continue;
     }
     site = step.site;
-    ++stepsTaken;
+    ++launch.stepsTaken;
     step.run(*this);
     if (current.isParked) {
       // Lanes that have just joined are progress too.
@@ -81,7 +86,7 @@ bool Warp::runPath(Path path) {
 void Warp::jump(Label label, bool hasAdvanced) {
   Path path{launch.program.labels[size_t(label)], active};
   if (path.step <= current.step) {
-    launch.loopAdvances += hasAdvanced;
+    launch.world.advances += hasAdvanced;
     launch.polls += isPolling;
     path.isParked = isPolling || !jumpsLeft;
     jumpsLeft -= jumpsLeft != 0;
@@ -95,9 +100,16 @@ void Warp::jump(Label label, bool hasAdvanced) {
 void Warp::exit() {
   current.lanes &= ~active;
   alive &= ~active;
-  ++launch.loopAdvances;
+  ++launch.world.advances;
   if (alive)
     return;
+  if (launch.options.node) {
+    Scoped learnt = {knowledge.acquired,
+                     launch.world.known[launch.record.rank]};
+    addObservations(learnt);
+    launch.world.known[launch.record.rank] =
+        launch.history.join(learnt.device, learnt.system);
+  }
   --block.liveWarps;
   --cluster.liveWarps;
   noteExit(*this);
@@ -121,17 +133,18 @@ std::string Warp::describeWait() const {
   for (const Path &path : paths)
     notes.push_back(describeAt(
         program.sites[program.steps[path.step].site].instruction, "note",
-        launch.describeActor(present, path.lanes) +
+        launch.record.describeActor(present, path.lanes) +
             (path.waitsFor ? " waits here for " + path.waitsFor()
                            : " spins here")));
   return join(notes, "\n");
 }
 
 std::string Warp::describeError(unsigned lane, std::string_view text) const {
-  return describeAt(launch.program.sites[site].instruction, "error",
-                    formatv("{0} (in {1})", text,
-                            launch.describeActor(present, LaneMask(1) << lane))
-                        .str());
+  return launch.record.describeSite(
+      site, "error",
+      formatv("{0} (in {1})", text,
+              launch.record.describeActor(present, LaneMask(1) << lane))
+          .str());
 }
 
 void Warp::fail(unsigned lane, const std::string &text) const {
@@ -147,9 +160,15 @@ bool Warp::knowsFromItsCluster(Epoch epoch, LaneMask lanes) const {
 }
 
 bool Warp::knows(Epoch epoch, LaneMask lanes) {
-  return knowsFromItsCluster(epoch, lanes) ||
-         (knowledge.acquired &&
-          search.reaches(launch.history, knowledge.acquired, epoch));
+  auto hasAcquired = [&](Epoch wanted) {
+    return knowledge.acquired &&
+           search.reaches(launch.history, knowledge.acquired, wanted);
+  };
+  if (launch.record.contains(epoch.cluster))
+    return knowsFromItsCluster(epoch, lanes) || hasAcquired(epoch);
+  const LaunchRecord &other = launch.findLaunch(epoch.cluster);
+  return other.rank == launch.record.rank || hasAcquired(other.getEnd()) ||
+         hasAcquired(epoch);
 }
 
 void Warp::show(Knowledge &into) const {
@@ -163,11 +182,17 @@ void Warp::show(Knowledge &into) const {
 
 Snapshot Warp::release() {
   // The lanes of one step share a snapshot.
-  if (lastRelease.second != stepsTaken) {
-    lastRelease = {launch.history.record(cluster.index, knowledge), stepsTaken};
+  if (lastRelease.second != launch.stepsTaken) {
+    lastRelease = {launch.history.record(cluster.index, knowledge),
+                   launch.stepsTaken};
     tick();
   }
   return lastRelease.first;
+}
+
+void Warp::addObservations(Scoped &into) const {
+  into = {launch.history.join(into.device, learntAtNextFence.acquired),
+          launch.history.join(into.system, learntAtNextSystemFence)};
 }
 
 void Warp::learn(const Knowledge &from) {

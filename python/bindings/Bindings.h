@@ -69,6 +69,7 @@ void bindCompiler(py::module_ &module);
 void bindDispatcher(py::module_ &module);
 void bindDLPack(py::module_ &module);
 void bindRuntime(py::module_ &module);
+void bindSimulator(py::module_ &module);
 void bindTuning(py::module_ &module);
 
 } // namespace tegula::python

@@ -7,6 +7,7 @@ Python_add_library(TegulaPython MODULE WITH_SOABI
   DLPack.cpp
   Module.cpp
   Runtime.cpp
+  Simulator.cpp
   Tensors.cpp
   Tuning.cpp)
 target_include_directories(TegulaPython SYSTEM PRIVATE ${PYBIND11_INCLUDE_DIR})

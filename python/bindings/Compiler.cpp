@@ -1,47 +1,17 @@
-// The compiler and the simulator. Both run without the interpreter's lock.
+// The compiler, which runs without the interpreter's lock.
 
-#include "Bindings.h"
+#include "Errors.h"
 
 #include "tegula/Codegen/Codegen.h"
 #include "tegula/Codegen/LineTable.h"
 #include "tegula/Codegen/TileFile.h"
 #include "tegula/Compiler/Explain.h"
 #include "tegula/Layout/Strided.h"
-#include "tegula/Simulator/Simulator.h"
 #include "tegula/Target/Chip.h"
 
 using namespace tegula;
 using namespace tegula::python;
 using namespace pybind11::literals;
-
-/// Paths and messages need not be valid UTF-8.
-static py::object decode(std::string_view text) {
-  return checked(
-      PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
-}
-
-/// Raises `error` as the class `name` of tegula.errors.
-static void raiseIfFailed(llvm::Error error, const char *name) {
-  if (!error)
-    return;
-  std::string message = llvm::toString(std::move(error));
-  // What Ctrl-C stopped has not failed.
-  if (!PyErr_Occurred() && PyErr_CheckSignals() == 0)
-    py::set_error(py::module_::import("tegula.errors").attr(name),
-                  decode(message));
-  throw py::error_already_set();
-}
-
-static auto unlocked(const auto &work) {
-  Unlocked unlocked;
-  return work();
-}
-
-template <typename T>
-static T unwrap(llvm::Expected<T> result, const char *errorName) {
-  raiseIfFailed(result.takeError(), errorName);
-  return std::move(*result);
-}
 
 static py::dict toPython(const Diagnostic &diagnostic) {
   constexpr const char *kKinds[] = {"remark", "error", "resources", "internal"};
@@ -123,44 +93,6 @@ static py::bytes rewriteLineTable(std::string binary, const py::dict &moved) {
   }
   return unwrap(codegen::rewriteLineTable(std::move(binary), files),
                 "CompilationError");
-}
-
-static std::unique_ptr<simulator::Kernel>
-loadSimulation(std::string_view llvmIR, const Variant &variant) {
-  auto load = [&] {
-    return simulator::Kernel::load(llvmIR, variant.getPlan());
-  };
-  return unwrap(unlocked(load), "SimulationError");
-}
-
-static void simulate(const simulator::Kernel &kernel, const Variant &variant,
-                     const LaunchValues &values,
-                     std::vector<unsigned> elementBytes,
-                     std::vector<unsigned> readOnly, uint64_t seed,
-                     bool checkRaces, const py::function &show) {
-  if (!runtime::evaluateGrid(variant.getPlan(), values))
-    return;
-  std::vector<simulator::Printed> printed;
-  simulator::RunOptions options = {.seed = seed, .checkRaces = checkRaces};
-  options.elementBytes = std::move(elementBytes);
-  options.readOnly = std::move(readOnly);
-  options.print = [&](simulator::Printed call) {
-    printed.push_back(std::move(call));
-  };
-  llvm::Error error = [&] {
-    Unlocked unlocked;
-    options.isInterrupted = [&] { return unlocked.isInterrupted(); };
-    return kernel.run(values, options);
-  }();
-  if (!printed.empty()) {
-    py::error_scope keepInterrupt;
-    py::list calls;
-    for (const simulator::Printed &call : printed)
-      calls.append(py::make_tuple(decode(call.position), decode(call.format),
-                                  call.arguments, decode(call.text)));
-    show(calls);
-  }
-  raiseIfFailed(std::move(error), "SimulationError");
 }
 
 static const char *getName(MatrixType type) {
@@ -278,11 +210,4 @@ void python::bindCompiler(py::module_ &module) {
       argv[i] = arguments[i].data();
     return runOptimizerTool(static_cast<int>(arguments.size()), argv.data());
   });
-
-  py::class_<simulator::Kernel>(module, "Simulation")
-      .def(py::init(&loadSimulation))
-      .def("run", simulate, "variant"_a, "values"_a, py::kw_only(),
-           "element_bytes"_a, "read_only"_a, "seed"_a, "check_races"_a,
-           "show"_a);
-  module.attr("SIMULATED_MULTIPROCESSORS") = simulator::kMultiprocessors;
 }

@@ -146,18 +146,42 @@ def rewrite_line_table(
 def find_written_parameters(tile_ir: str, /) -> set[int] | None: ...
 def run_optimizer_tool(arguments: list[str], /) -> int: ...
 
+# Simulator.cpp
+
+class Node:
+    def __init__(self, ranks: int, /) -> None: ...
+    def add_symmetric(
+        self, name: str, addresses: list[int], size: int, gap: int, multicast: int, /
+    ) -> None: ...
+    def meet(self, ranks: list[int], /) -> None: ...
+    def touch(
+        self, rank: int, spans: list[tuple[int, int]], writes: bool, position: str, /
+    ) -> None: ...
+
+class SimulatedArray:
+    def __init__(
+        self, element_bytes: int, type: str, is_read_only: bool, view: list[tuple[int, int]] | None, /
+    ) -> None: ...
+
+class SimulationOptions:
+    seed: int
+    check_races: bool
+    check_nans: bool
+    threads: int
+    arrays: list[SimulatedArray]
+    node: Node | None
+    rank: int
+
 class Simulation:
     def __init__(self, llir: bytes, variant: Variant, /) -> None: ...
     def run(
         self,
         variant: Variant,
         values: LaunchValues,
-        *,
-        element_bytes: list[int],
-        read_only: list[int],
-        seed: int,
-        check_races: bool,
+        options: SimulationOptions,
         show: Callable[[list[tuple[str, str, list[int], str]]], None],
+        let_other_ranks_run: Callable[[], bool] | None,
+        /,
     ) -> None: ...
 
 # Dispatcher.cpp

@@ -1,31 +1,20 @@
 """What the simulator says about a kernel's mistakes, and that it lets correct kernels be."""
 
-import inspect
 import re
 
 import numpy as np
 import pytest
+import torch
 
 import tegula
 import tegula.language as tl
+from messages import error_of, line_of
 from tegula import _native
 
 
 @pytest.fixture(autouse=True, params=["sm_90a", "gfx942"])
 def _target(request, monkeypatch):
     monkeypatch.setenv("TEGULA_TARGET", request.param)
-
-
-def line_of(kernel, text):
-    """The place of the first line that holds `text`, as messages give it."""
-    lines, first = inspect.getsourcelines(kernel.fn)
-    return f"{__file__}:{first + next(i for i, line in enumerate(lines) if text in line)}:"
-
-
-def error_of(launch, *arguments, **options):
-    with pytest.raises(tegula.SimulationError) as caught:
-        launch(*arguments, **options)
-    return str(caught.value)
 
 
 @tegula.jit
@@ -243,3 +232,102 @@ def count_in_the_block(total):
 
 def test_a_blocks_atomics_do_not_order_other_programs():
     assert "race" in error_of(count_in_the_block[(2,)], np.zeros(1, np.int32))
+
+
+@tegula.jit
+def read_at(x, at, out):
+    tl.store(out, tl.load(x + at))
+
+
+@pytest.mark.parametrize(
+    "cut",
+    [
+        lambda x: x[1:3],
+        lambda x: x[:, 1:, :3],
+        lambda x: x.swapaxes(0, 2)[::2, 1],
+        lambda x: x[1, 1, 1, ...],
+        lambda x: x[::-1, :, ::-3],
+        lambda x: np.broadcast_to(x[1, :, :1], (3, 5)),
+        lambda x: np.lib.stride_tricks.as_strided(x, (3, 4), (12, 8)),
+        lambda x: torch.from_numpy(x)[1:, :2].permute(2, 0, 1)[::2],
+    ],
+)
+def test_on_request_only_the_views_own_elements_may_be_reached(cut, monkeypatch):
+    monkeypatch.setenv("TEGULA_CHECK_VIEWS", "1")
+    view, out = cut(np.arange(48, dtype=np.int32).reshape(4, 3, 4)), np.zeros(1, np.int32)
+    own = np.asarray(view).ravel().tolist()
+    for element in range(48):
+        if element in own:
+            read_at[(1,)](view, element - own[0], out)
+            assert out[0] == element
+        else:
+            assert "not in the view" in error_of(read_at[(1,)], view, element - own[0], out)
+
+
+def test_a_vector_that_leaves_a_view_blames_its_first_element_outside(monkeypatch):
+    monkeypatch.setenv("TEGULA_CHECK_VIEWS", "1")
+    x, out = np.zeros((2, 1024), np.int8)
+    assert "write of element 1021 of `target`" in error_of(copy_row[(1,)], x, out[:1021])
+
+
+@tegula.jit
+def copy_row(source, target):
+    tl.store(target + tl.arange(0, 1024), tl.load(source + tl.arange(0, 1024)))
+
+
+@tegula.jit
+def multiply_tiles(a, b, c, K):
+    rows, columns = tl.program_id(0) * 128 + tl.arange(0, 128), tl.arange(0, 128)
+    total = tl.zeros((128, 128), tl.float32)
+    for first in range(0, K, 64):
+        k = first + tl.arange(0, 64)
+        total = tl.dot(
+            tl.load(a + rows[:, None] * K + k), tl.load(b + columns[:, None] * K + k).T, total
+        )
+    tl.store(c + rows[:, None] * 128 + columns, total.to(tl.float16))
+
+
+def test_a_fault_in_a_persistent_block_names_the_users_program():
+    a, b, c = (torch.zeros(shape).half() for shape in ((1024, 64), (128, 64), (1023, 128)))
+    assert "of program (7, 0, 0))" in error_of(multiply_tiles[(8, 1)], a, b, c, 64)
+
+
+@tegula.jit
+def wait_in_vain(flags, out, HOW: tl.constexpr):
+    tries, seen, at = 0, 0, 0
+    while seen == 0:
+        tries += 1
+        if HOW == "counts":
+            seen = tl.atomic_add(flags, 0)
+        elif HOW == "rotates":
+            at = (at + 1) % 3
+            seen = tl.load(flags + at, volatile=True)
+        else:
+            for i in range(tl.num_programs(0) + 2):
+                seen |= tl.atomic_add(flags + i, 0)
+    tl.store(out, tries)
+
+
+@pytest.mark.parametrize("how", ["counts", "rotates", "scans"])
+def test_a_spin_that_can_never_end_is_reported(how):
+    flags, out = np.zeros((2, 4), np.int32)
+    message = error_of(wait_in_vain[(1,)], flags, out, how)
+    assert "deadlock" in message and "test_checks.py" in message
+    flags[:3] = 1
+    wait_in_vain[(1,)](flags, out, how)
+    assert out[0] == 1
+
+
+@tegula.jit
+def give_up(flag, out, most):
+    tries = 0
+    while (tl.atomic_add(flag, 0) == 0) & (tries < most):
+        tries += 1
+    tl.store(out, tries)
+    tl.store(out + 1, tl.atomic_poll(flag, 1, timeout_ns=10**10))
+
+
+def test_a_spin_with_a_limit_or_a_timeout_is_no_deadlock():
+    flag, out = np.full((2, 2), [[0], [7]], np.int32)
+    give_up[(1,)](flag, out, 5000, num_warps=1)
+    assert out.tolist() == [5000, 0]

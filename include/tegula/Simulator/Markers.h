@@ -15,6 +15,10 @@ constexpr llvm::StringLiteral kMarkerPrefix = "tegula.marker.";
 constexpr llvm::StringLiteral kAtomicMarker = "tegula.marker.atomic";
 constexpr unsigned kOrderedAtomic = 1, kFirstCommutingClass = 2;
 
+/// In a block that runs several programs, starts each. It takes the program's
+/// number in the user's grid, along x first.
+constexpr llvm::StringLiteral kProgramMarker = "tegula.marker.program";
+
 /// Takes a `Promise`, the warps that hold the tile, the step between neighbours
 /// that count up, and the rank. Then for each axis its extent, how much of that
 /// is not padding, and the promised number. Then for each of the thread's

@@ -92,9 +92,11 @@ std::optional<Registers> translateByteFloats(const Call &call) {
   FloatFormat format =
       call.name.contains("bf8") ? call.chip.bf8 : call.chip.fp8;
   auto widen = [&](unsigned byte) {
-    return translator.compute(
-        [=](uint64_t a) { return kF32.encode(format.decode(a >> 8 * byte)); },
-        call[0]);
+    Register source =
+        translator.compute([=](uint64_t a) { return a >> 8 * byte; }, call[0]);
+    Register result = translator.compute(
+        [=](uint64_t a) { return kF32.encode(format.decode(a)); }, source);
+    return translator.traceNans(result, kF32, {source}, format);
   };
   if (call.name == "cvt.f32.fp8" || call.name == "cvt.f32.bf8")
     return Registers{widen(call.getConstant(1) % 4)};

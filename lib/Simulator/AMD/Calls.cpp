@@ -152,6 +152,7 @@ Registers translatePrintf(Translator &translator, const CallInst &call,
   Registers in;
   for (const Value *argument : call.args())
     in.push_back(translator.getScalar(argument));
+  translator.program.isOrderSensitive = true;
   bool begins = name.ends_with("begin"), isText = name.ends_with("string_n");
   if (!begins && in.size() != (isText ? 4 : 10))
     translator.refuse("this call to `" + name + "`");

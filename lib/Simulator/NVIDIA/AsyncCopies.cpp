@@ -2,6 +2,7 @@
 // race check then holds both of its ends busy until a wait covers it.
 
 #include "Mbarrier.h"
+#include "Nans.h"
 #include "Ptx.h"
 #include "TensorMap.h"
 
@@ -71,6 +72,8 @@ void copy(Warp &warp, unsigned lane, uint64_t to, const Manner &writing,
         locate(warp, lane, from, validBytes, alignment, Intent::Read);
     checkRead(warp, lane, source, reading);
     std::memcpy(buffer, source.host, validBytes);
+    if (warp.launch.options.checkNans)
+      markLoadedNans(warp, lane, source, buffer);
   }
   if (bytes)
     storeAsync(warp, lane,

@@ -1,6 +1,7 @@
 // The calls in an NVPTX module: inline PTX, intrinsics and system calls.
 
 #include "Nvidia.h"
+#include "Nvshmem.h"
 #include "Print.h"
 #include "Ptx.h"
 #include "TensorMap.h"
@@ -102,6 +103,7 @@ std::string respell(StringRef intrinsic) {
 }
 
 Registers translatePrintf(Translator &translator, const CallInst &call) {
+  translator.program.isOrderSensitive = true;
   translator.emit(
       [format = translator.getAddress(call.getArgOperand(0)),
        arguments = translator.getAddress(call.getArgOperand(1))](Warp &warp) {
@@ -160,6 +162,7 @@ Registers translateGetParameterBuffer(Translator &translator,
 
 Registers translateLaunchDevice(Translator &translator, const CallInst &call) {
   constexpr uint64_t kTailStream = 3, kMaxWaiting = 2048;
+  translator.program.isOrderSensitive = true;
   Register buffer = translator.getAddress(call.getArgOperand(0));
   Register stream = translator.getScalar(call.getArgOperand(1));
   return {translator.computeWith([=](Warp &warp, unsigned lane) -> uint64_t {
@@ -184,6 +187,9 @@ Registers translateLaunchDevice(Translator &translator, const CallInst &call) {
 class Nvidia : public Vendor {
 public:
   unsigned getLanes() const override { return kLanes; }
+  bool emulates(const Function &function) const override {
+    return function.getName().starts_with(kNvshmemPrefix);
+  }
   void prepare(Function &kernel) const override { checkWgmmaRegisters(kernel); }
   void prepareLaunch(Launch &launch) const override { addTensorMaps(launch); }
 
@@ -202,6 +208,8 @@ public:
         return translateGetParameterBuffer(translator, call, *child);
     if (name == "__cudaCDP2LaunchDeviceV2" && call.arg_size() == 2)
       return translateLaunchDevice(translator, call);
+    if (name.starts_with(kNvshmemPrefix))
+      return translateNvshmem(translator, call);
     if (!name.consume_front("llvm.nvvm."))
       translator.refuse("a call to `" + name + "`");
     return translateIntrinsic(translator, call, name);

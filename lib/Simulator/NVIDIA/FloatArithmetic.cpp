@@ -106,11 +106,13 @@ void translateOperation(Ptx &ptx, FloatFunction function, unsigned operands) {
             ? upperWord(builder.computeFloat(operation, upperWord(input[0])))
             : builder.computeFloat(operation, input);
     if (clamp.toUnit || clamp.toZero)
-      result = builder.compute(
-          [=, format = type.format](uint64_t a) {
-            return format.encode(clamp(format.decode(a)));
-          },
-          result);
+      result =
+          builder.traceNans(builder.compute(
+                                [=, format = type.format](uint64_t a) {
+                                  return format.encode(clamp(format.decode(a)));
+                                },
+                                result),
+                            type.format, {result}, type.format);
     results.push_back(result);
   }
   writeElements(ptx, results, type);
@@ -120,7 +122,7 @@ Register convertElement(Ptx &ptx, Register source, PtxType from, PtxType to) {
   Rounding rounding = getRounding(ptx);
   std::optional<unsigned> integral = ptx.choose({"rni", "rzi", "rmi", "rpi"});
   bool flushes = ptx.has("ftz"), isFinite = ptx.has("satfinite");
-  return ptx.builder.compute(
+  Register result = ptx.builder.compute(
       [=, clamp = Clamp(ptx)](uint64_t bits) -> uint64_t {
         if (!from.isFloat()) {
           bits = to.format.encodeInteger(
@@ -142,6 +144,10 @@ Register convertElement(Ptx &ptx, Register source, PtxType from, PtxType to) {
         return bits << (to.elementWidth - to.format.getWidth());
       },
       source);
+  if (!from.isFloat() || !to.isFloat())
+    return result;
+  return ptx.builder.traceNans(result, to.format == kTF32 ? kF32 : to.format,
+                               {source}, from.format);
 }
 
 void translateConversion(Ptx &ptx) {

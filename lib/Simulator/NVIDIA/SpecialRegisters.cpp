@@ -38,12 +38,19 @@ constexpr std::pair<const char *, Reader> kSpecialRegisters[] = {
     SPECIAL("%lanemask_le", (2u << lane) - 1),
     SPECIAL("%lanemask_ge", -(1u << lane)),
     SPECIAL("%lanemask_gt", -(2u << lane)),
-    SPECIAL("%smid", warp.cluster.index % kMultiprocessors),
+    SPECIAL("%smid", (warp.cluster.index - warp.launch.record.firstCluster) %
+                         kMultiprocessors),
     SPECIAL("%nsmid", kMultiprocessors),
     SPECIAL("%dynamic_smem_size", warp.launch.plan.sharedBytes),
     SPECIAL("%clock", uint32_t(++warp.launch.ticks)),
     SPECIAL("%clock64", ++warp.launch.ticks),
     SPECIAL("%globaltimer", ++warp.launch.ticks),
+    // The simulator's own, for Nvshmem.cpp.
+    SPECIAL("%nvshmem_pe", warp.launch.record.rank),
+    SPECIAL("%nvshmem_pes", warp.launch.world.barriers.size()),
+    SPECIAL("%nvshmem_barrier",
+            reinterpret_cast<uint64_t>(
+                &warp.launch.world.barriers[warp.launch.record.rank])),
 };
 
 #undef SPECIAL

@@ -76,9 +76,13 @@ void translateClusterBarrier(Ptx &ptx) {
 }
 
 void translateFence(Ptx &ptx) {
-  ptx.ignore({"shared", "global", "cta", "cluster", "gpu", "gl", "sys", "sc",
+  ptx.ignore({"shared", "global", "cta", "cluster", "gpu", "gl", "sc",
               "acq_rel", "acquire", "release"});
+  bool isSystem = ptx.has("sys");
   if (ptx.has("proxy")) {
+    // A multicast address is taken to be the same memory as the copies.
+    if (ptx.has("alias"))
+      return;
     if (!ptx.has("async"))
       ptx.refuse();
     return ptx.builder.emit([](Warp &warp) {
@@ -93,9 +97,13 @@ void translateFence(Ptx &ptx) {
       warp.tick();
       Mbarrier::showInitializations(warp);
     });
-  ptx.builder.emit([ordering = Ordering{.acquires = !ptx.has("release"),
-                                        .releases = !ptx.has("acquire")}](
-                       Warp &warp) { fence(warp, ordering); });
+  ptx.builder.emit(
+      [ordering = Ordering{.atomicity = isSystem ? Access::Atomicity::System
+                                                 : Access::Atomicity::Device,
+                           .acquires = !ptx.has("release"),
+                           .releases = !ptx.has("acquire")}](Warp &warp) {
+        fence(warp, ordering);
+      });
 }
 
 void translateSetMaxRegisters(Ptx &ptx) {

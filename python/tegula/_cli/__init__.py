@@ -22,6 +22,12 @@ def optimize() -> int:
 
 def _run(arguments: Sequence[str]) -> int:
     tegula.install_as_triton()
+    if arguments[0] == "--simulate-cuda":
+        from tegula.testing import _cuda
+
+        if not (arguments := arguments[1:]):
+            raise ValueError("--simulate-cuda needs a script, -m MODULE or -c CODE after it")
+        _cuda.install()
     os.execv(sys.executable, [sys.executable, *arguments])
 
 
@@ -68,7 +74,10 @@ def _make_parser() -> argparse.ArgumentParser:
         "run",
         None,
         "run a Python program, and its children, with `import triton` answered by Tegula",
-        "tegula run train.py --steps 20\n  tegula run -m pytest tests",
+        "tegula run train.py --steps 20\n  tegula run --simulate-cuda -m pytest tests",
+    )
+    run.add_argument(
+        "--simulate-cuda", action="store_true", help="give torch a GPU that is only simulated"
     )
     run.add_argument("arguments", nargs="+", help="as for python: a script, -m MODULE or -c CODE")
 

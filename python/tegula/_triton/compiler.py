@@ -88,7 +88,7 @@ class CompiledKernel(runtime.CompiledKernel):
             # The function, two kinds of metadata and two hooks come before the arguments.
             launch((x, y, z), *rest[5:], _stream=stream)
 
-        self.run = run
+        vars(self)["run"] = run
 
     @cached_property
     def _launcher(self) -> Launcher:

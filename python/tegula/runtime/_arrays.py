@@ -126,7 +126,8 @@ def from_torch(tensor: Any) -> Array:
         return placeholder(tensor.dtype)
     address, storage = tensor.data_ptr(), tensor.untyped_storage()
     span = (storage.data_ptr(), storage.data_ptr() + storage.nbytes()) if address else (0, 0)
-    place = "host" if tensor.is_cpu else "gpu"
+    # A tensor of a simulated GPU says otherwise than its storage.
+    place = "host" if tensor.is_cpu or storage.device.type == "cpu" else "gpu"
     return Array(address, element_type(tensor.dtype), place, span, tensor)
 
 

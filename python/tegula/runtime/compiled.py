@@ -136,6 +136,17 @@ class CompiledKernel:
 
         return launch
 
+    def run(self, x: int, y: int, z: int, stream: int, *rest: Any) -> None:
+        """Triton's raw launch. A function, two kinds of metadata and two hooks precede the arguments."""
+        self[x, y, z](*rest[5:], stream=stream)
+
+    @property
+    def module(self) -> int | None:
+        """The driver's handle, once this has loaded it on the current GPU. None if it is simulated."""
+        if self._last_stage != self._binary or not _driver.find_gpu():
+            return None
+        return self._variant.load(_native.get_device(_driver.current_ordinal()))[0]
+
     def __repr__(self) -> str:
         return f"<compiled kernel {self.name} for {self.metadata.target}>"
 

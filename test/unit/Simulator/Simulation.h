@@ -16,7 +16,7 @@ class Simulation {
 public:
   Simulation() {
     std::iota(x.begin(), x.end(), 0);
-    options.elementBytes = {4, 4};
+    options.arrays = {{4}, {4}};
   }
 
   /// `body` sees `%x`, `%out` and `@shared`. Gives the error, if any.

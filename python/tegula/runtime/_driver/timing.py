@@ -135,7 +135,8 @@ def do_bench_cudagraph(
     import torch
 
     summarize = _summarizer(quantiles, return_mode)
-    if not torch.cuda.is_available():
+    # A simulated GPU is available, and has no graphs.
+    if not torch.cuda.is_available() or not hasattr(torch.cuda.CUDAGraph, "replay"):
         return do_bench(fn, 0, rep, grad_to_none, quantiles, return_mode)
     stream = torch.cuda.Stream()  # type: ignore[no-untyped-call,unused-ignore]
     stream.wait_stream(torch.cuda.current_stream())

@@ -173,6 +173,9 @@ class Launcher:
             if other.hash == kernel.hash and other._variant.suits(values):
                 return other
         family.kernels.append(kernel)
+        if knobs.runtime.jit_post_compile_hook and hasattr(self._function, "device_caches"):
+            # torch's hook for NVSHMEM looks for it there, to prepare its module.
+            self._function.device_caches[site.ordinal][0][builder.key] = kernel
         call(knobs.runtime.jit_post_compile_hook)
         return kernel
 

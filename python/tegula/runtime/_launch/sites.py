@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from tegula import _native
 from tegula.runtime import _arrays, _compiler, _driver, _settings, compiled
-from tegula.runtime._launch import hooks, printing
+from tegula.runtime._launch import hooks, simulation
 from tegula.runtime._launch.arguments import describe_array
 from tegula.runtime.compiled import CompiledKernel
 
@@ -56,10 +56,8 @@ class Simulator(Site):
         self, values: _native.LaunchValues, pointers: Sequence[Pointer], goal: _compiler.Goal
     ) -> None:
         super().__init__(values, goal, _native.SIMULATED_MULTIPROCESSORS)
-        self._element_bytes = [0] * (pointers[-1].position + 1 if pointers else 0)
-        self._read_only = [position for position, _, array in pointers if array.is_read_only]
-        for position, _, array in pointers:
-            self._element_bytes[position] = max(array.dtype.itemsize, 1)
+        self._arrays = {position: array for position, _, array in pointers}
+        for position, array in self._arrays.items():
             values.set_pointer(position, array.address, *array.storage or (0, 0))
 
     def run(self, kernel: CompiledKernel, stream: int | None, describe: _Describe) -> None:
@@ -72,15 +70,7 @@ class Simulator(Site):
 
         def simulate() -> None:
             assert kernel._simulation
-            kernel._simulation.run(
-                kernel._variant,
-                self.values,
-                element_bytes=self._element_bytes,
-                read_only=self._read_only,
-                seed=_settings.count("SEED", 0),
-                check_races=_settings.flag("CHECK_RACES", default=True),
-                show=printing.show,
-            )
+            simulation.run(kernel._simulation, kernel._variant, self.values, self._arrays)
 
         if not kernel._simulation:
             hooks.load(kernel, load)

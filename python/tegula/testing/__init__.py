@@ -1,10 +1,10 @@
-"""Times kernels, and reports a benchmark as a table and a plot."""
+"""Times kernels, reports a benchmark as a table and a plot, and simulates several ranks."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from tegula.runtime._driver.peaks import (
     get_dram_gbps,
@@ -13,6 +13,8 @@ from tegula.runtime._driver.peaks import (
     nvsmi,
 )
 from tegula.runtime._driver.timing import do_bench, do_bench_cudagraph
+
+_T = TypeVar("_T")
 
 __all__ = [
     "Benchmark",
@@ -25,6 +27,7 @@ __all__ = [
     "get_max_tensorcore_tflops",
     "nvsmi",
     "perf_report",
+    "run_ranks",
 ]
 
 
@@ -39,6 +42,17 @@ def assert_close(x: Any, y: Any, atol: Any = None, rtol: Any = None, err_msg: st
     numpy.testing.assert_allclose(
         to_numpy(x), to_numpy(y), rtol or 0, 1e-2 if atol is None else atol, err_msg=err_msg
     )
+
+
+def run_ranks(function: Callable[..., _T], n: int, *args: Any) -> list[_T]:
+    """Call `function(rank, *args)` for each of `n` ranks, and return the results in order.
+
+    Each has a simulated GPU as `"cuda"`, and is in torch's default process group. A race or a
+    deadlock between ranks raises a `SimulationError`.
+    """
+    from tegula.testing import _ranks
+
+    return _ranks.run(lambda rank: function(rank, *args), n)
 
 
 class Benchmark:
