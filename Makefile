@@ -64,7 +64,8 @@ test-unit: setup
 test-python: setup
 	$(BIN)/python -m pytest --quiet -n $(JOBS) --dist worksteal
 ifneq ($(DEVICE),cuda)
-	$(BIN)/python -m pytest --quiet -n $(JOBS) --dist worksteal test/simulator test/explain
+	$(BIN)/python -m pytest --quiet -n $(JOBS) --dist worksteal \
+	  test/witnesses test/simulator test/explain
 	TEGULA_TARGET=gfx942 $(BIN)/python -m pytest --quiet -n $(JOBS) --dist worksteal \
 	  test/python/language test/python/cases test/python/random_kernels
 endif

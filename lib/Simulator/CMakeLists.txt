@@ -18,23 +18,30 @@ tegula_library(TegulaSimulator
   Translator.cpp
   Warp.cpp
   World.cpp
+  AMD/Accesses.cpp
   AMD/Arithmetic.cpp
   AMD/Calls.cpp
   AMD/CrossLane.cpp
   AMD/Multiply.cpp
+  AMD/Synchronization.cpp
   NVIDIA/Accesses.cpp
   NVIDIA/AsyncCopies.cpp
   NVIDIA/Calls.cpp
   NVIDIA/FloatArithmetic.cpp
   NVIDIA/Fragments.cpp
   NVIDIA/IntegerArithmetic.cpp
+  NVIDIA/LaunchControl.cpp
   NVIDIA/Mbarrier.cpp
   NVIDIA/Nvshmem.cpp
   NVIDIA/Ptx.cpp
   NVIDIA/PtxParser.cpp
+  NVIDIA/SharedMatrix.cpp
   NVIDIA/SpecialRegisters.cpp
   NVIDIA/Synchronization.cpp
+  NVIDIA/Tcgen05.cpp
+  NVIDIA/Tcgen05Multiply.cpp
   NVIDIA/TensorMap.cpp
+  NVIDIA/TensorMemory.cpp
   NVIDIA/WarpCollectives.cpp
   NVIDIA/Wgmma.cpp
   NVIDIA/WgmmaRegisters.cpp

@@ -32,7 +32,7 @@ double FloatFormat::decode(uint64_t bits) const {
   if (lacksNegativeZero(*this) && (bits & ones(getWidth())) == getSignBit())
     return NAN;
   double magnitude;
-  if (!lacksNegativeZero(*this) && exponent == ones(exponentBits) &&
+  if (specials <= Specials::NanOnly && exponent == ones(exponentBits) &&
       (specials == Specials::Ieee || fraction == ones(fractionBits))) {
     // The NaN of an 8-bit float is all ones, like the usual one.
     uint64_t payload = fraction << (52 - fractionBits);
@@ -77,7 +77,9 @@ uint64_t FloatFormat::encode(double value, Rounding rounding,
       (uint64_t(std::max(exponent - lowest, 0)) << fractionBits) + kept;
   uint64_t overflow =
       specials == Specials::Ieee ? ones(exponentBits) << fractionBits : nan;
-  if (result >= overflow) {
+  if (specials == Specials::None) {
+    result = std::min(result, ones(getWidth() - 1));
+  } else if (result >= overflow) {
     bool overflows = isNearest || isOutward || std::isinf(value);
     result = overflows && !finite ? overflow : overflow - 1;
   }
@@ -115,6 +117,13 @@ FPClassTest FloatFormat::classify(uint64_t bits) const {
                      : flush(bits) != bits ? fcSubnormal
                                            : fcNormal;
   return kind & (std::signbit(value) ? fcNegative : fcPositive);
+}
+
+double decodeScale(uint8_t bits, bool isPower) {
+  if (!isPower)
+    return kE4M3.decode(bits & 0x7f);
+  return bits == 0xff ? NAN
+                      : bit_cast<double>(uint64_t(bits - 127 + 1023) << 52);
 }
 
 std::optional<FloatFormat> findFloatFormat(StringRef name) {

@@ -20,6 +20,8 @@ struct FloatFormat {
     NanOnly,
     /// No infinities; what would be -0 is the only NaN. The bias is one more.
     NanForNegativeZero,
+    /// Every pattern is a number.
+    None,
   };
   uint8_t exponentBits;
   uint8_t fractionBits;
@@ -45,7 +47,11 @@ struct FloatFormat {
 constexpr FloatFormat kF64{11, 52}, kF32{8, 23}, kTF32{8, 10}, kF16{5, 10},
     kBF16{8, 7}, kE5M2{5, 2}, kE4M3{4, 3, FloatFormat::Specials::NanOnly},
     kE5M2Fnuz{5, 2, FloatFormat::Specials::NanForNegativeZero},
-    kE4M3Fnuz{4, 3, FloatFormat::Specials::NanForNegativeZero};
+    kE4M3Fnuz{4, 3, FloatFormat::Specials::NanForNegativeZero},
+    kE2M1{2, 1, FloatFormat::Specials::None};
+
+/// The scale of a block of elements: a bare exponent, or e4m3 with no sign.
+double decodeScale(uint8_t bits, bool isPower);
 
 /// By the language's name for it, such as "bf16".
 std::optional<FloatFormat> findFloatFormat(llvm::StringRef name);

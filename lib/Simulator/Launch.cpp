@@ -135,10 +135,17 @@ bool Launch::runRound(Cluster &cluster) {
   return true;
 }
 
+std::optional<uint32_t> Launch::cancelCluster() {
+  if (nextCluster == record.clusters || random() % 8 == 0)
+    return std::nullopt;
+  ++world.advances;
+  return record.firstCluster + nextCluster++;
+}
+
 void Launch::runClusters(uint64_t first, uint64_t end,
                          function_ref<void()> check) {
   size_t capacity = kMaxResidentWarps / (warpsPerBlock * plan.clusterSize);
-  uint64_t next = first;
+  uint64_t &next = nextCluster = first;
   unsigned idleRounds = 0, quietPolls = 0, busyPolls = 0;
   while (next < end || !resident.empty()) {
     check();

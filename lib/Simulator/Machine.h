@@ -249,6 +249,8 @@ public:
   /// Adds a parameter that is passed by value.
   void addParameter(llvm::ArrayRef<std::byte> bytes);
   void run();
+  /// Takes over a cluster that has not started, unless the seed says otherwise.
+  std::optional<uint32_t> cancelCluster();
 
   const LaunchRecord &findLaunch(uint32_t cluster) const {
     return record.contains(cluster) ? record : world.findLaunch(cluster);
@@ -300,6 +302,7 @@ private:
 
   std::mt19937_64 random;
   std::list<Cluster> resident;
+  uint64_t nextCluster = 0;
 };
 
 } // namespace tegula::simulator

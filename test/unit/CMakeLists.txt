@@ -13,6 +13,7 @@ endfunction()
 
 tegula_unit_test(RuntimeTests Runtime/ExpressionTest.cpp Runtime/LaunchPlanTest.cpp LINKS TegulaRuntime)
 tegula_unit_test(SimulatorTests
-  Simulator/AmdTest.cpp Simulator/ArithmeticTest.cpp Simulator/ChecksTest.cpp Simulator/Simulation.cpp
+  Simulator/AmdTest.cpp Simulator/ArithmeticTest.cpp Simulator/BlackwellTest.cpp
+  Simulator/ChecksTest.cpp Simulator/Simulation.cpp
   LINKS TegulaSimulator GTest::gmock)
 tegula_unit_test(LayoutTests Layout/LayoutTest.cpp LINKS TegulaLayout)

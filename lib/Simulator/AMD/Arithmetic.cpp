@@ -3,6 +3,8 @@
 
 #include "Intrinsics.h"
 
+#include "llvm/ADT/StringSwitch.h"
+
 #include <cmath>
 
 using namespace llvm;
@@ -115,6 +117,46 @@ std::optional<Registers> translateByteFloats(const Call &call) {
       call[0], call[1], call[2])};
 }
 
+/// `cvt.scalef32.pk.TO.FROM`. Of the scale, only the exponent counts.
+Registers translateScaledConversion(const Call &call, StringRef types) {
+  auto getFormat = [&](StringRef name) {
+    auto format = StringSwitch<std::optional<FloatFormat>>(name)
+                      .Case("f32", kF32)
+                      .Case("f16", kF16)
+                      .Case("bf16", kBF16)
+                      .Case("fp8", kE4M3)
+                      .Case("bf8", kE5M2)
+                      .Case("fp4", kE2M1)
+                      .Default(std::nullopt);
+    if (!format || !call.chip.isCdna4)
+      call.refuse();
+    return *format;
+  };
+  Translator &translator = call.translator;
+  FloatFormat to = getFormat(types.split('.').first);
+  FloatFormat from = getFormat(types.split('.').second);
+  auto convert = [&](Register value, unsigned shift, Register scale, int sign) {
+    return translator.compute(
+        [=](uint64_t a, uint64_t b) {
+          double factor = std::pow(decodeScale(b >> 23, true), sign);
+          return to.encode(from.decode(a >> shift) * factor);
+        },
+        value, scale);
+  };
+  if (unsigned width = from.getWidth(); width <= 8) {
+    unsigned shift = 2 * width * call.getConstant(2);
+    return {convert(call[0], shift, call[1], 1),
+            convert(call[0], shift + width, call[1], 1)};
+  }
+  if (from != kF32 || to.getWidth() != 8)
+    call.refuse();
+  Registers halves = call.get(0);
+  halves[call.getConstant(4)] = translator.repack(
+      {convert(call[1], 0, call[3], -1), convert(call[2], 0, call[3], -1)},
+      {8, 8}, {16})[0];
+  return halves;
+}
+
 } // namespace
 
 std::optional<Registers> translateArithmetic(const Call &call) {
@@ -159,6 +201,8 @@ std::optional<Registers> translateArithmetic(const Call &call) {
     return compute(getReductionFactor, 0, 1);
   if (call.name == "perm")
     return compute(permuteBytes, 0, 1, 2);
+  if (StringRef types = call.name; types.consume_front("cvt.scalef32.pk."))
+    return translateScaledConversion(call, types);
   return translateByteFloats(call);
 }
 

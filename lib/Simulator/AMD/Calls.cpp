@@ -1,7 +1,7 @@
-// The calls in an AMDGPU module: indices, barriers, buffers and printing.
+// The calls in an AMDGPU module: indices, printing, and which family takes
+// the rest.
 
 #include "Amd.h"
-#include "Barrier.h"
 #include "Intrinsics.h"
 #include "Print.h"
 
@@ -9,10 +9,6 @@ using namespace llvm;
 
 namespace tegula::simulator::amd {
 namespace {
-
-struct WorkgroupBarrier : Unit {
-  Barrier barrier;
-};
 
 /// Code object version 5 starts the hidden arguments with these.
 struct HiddenArguments {
@@ -44,80 +40,6 @@ std::optional<Registers> translateIndex(const Call &call) {
                           popcount(warp[mask][lane] << shift & lowBits(lane)));
         });
   return std::nullopt;
-}
-
-/// A barrier by itself orders no memory: it links the fences around it.
-std::optional<Registers> translateBarrier(const Call &call) {
-  Translator &translator = call.translator;
-  if (call.name == "s.barrier") {
-    translator.converge();
-    translator.emit([](Warp &warp) {
-      warp.block.get<WorkgroupBarrier>().barrier.arrive(
-          warp, warp.shownByLastFence, warp.block.liveWarps, std::nullopt,
-          /*waits=*/true);
-    });
-    translator.emit([](Warp &warp) {
-      warp.block.get<WorkgroupBarrier>().barrier.wait(warp,
-                                                      warp.learntAtNextFence);
-    });
-  } else if (call.name == "wave.barrier") {
-    translator.converge();
-  } else if (!is_contained({"s.setprio", "s.sleep", "s.waitcnt", "iglp.opt",
-                            "sched.barrier", "sched.group.barrier"},
-                           call.name)) {
-    return std::nullopt;
-  }
-  return Registers();
-}
-
-/// Outside a buffer, a load gives zero and a store does nothing. Compilers use
-/// this offset for that; any other is a kernel's mistake.
-constexpr uint64_t kMaskedOff = 0x80000000;
-/// LLVM may narrow an access to its upper part, which moves the offset.
-constexpr uint64_t kWidestAccess = 16;
-
-/// A resource is kept as its base and its size.
-std::optional<Registers> translateBuffer(const Call &call) {
-  Translator &translator = call.translator;
-  if (call.name == "make.buffer.rsrc") {
-    if (call.getConstant(1) != 0)
-      call.refuse();
-    return Registers{call[0], call[2]};
-  }
-  bool stores = call.name == "raw.ptr.buffer.store";
-  if (!stores && call.name != "raw.ptr.buffer.load")
-    return std::nullopt;
-  Type *type = stores ? call.getType(0) : call.instruction.getType();
-  Widths widths = translator.getWidths(type);
-  unsigned bytes = widths.size() * widths[0] / 8;
-  Registers resource = call.get(stores);
-  Register offset = call[stores + 1];
-  Register isInside = translator.computeWith([=](Warp &warp, unsigned lane) {
-    if (warp[resource[0]][lane] != warp.uniform(resource[0]))
-      warp.fail(lane, "the lanes of a wave use different buffers");
-    uint64_t first = warp[offset][lane], size = warp[resource[1]][lane];
-    if (first - kMaskedOff >= kWidestAccess && first + bytes > size)
-      warp.fail(
-          lane,
-          formatv("out-of-bounds {0} far from the storage of its argument",
-                  stores ? "write" : "read"));
-    return first < size;
-  });
-  MemoryOperand memory{
-      translator.compute(
-          [](uint64_t base, uint64_t a, uint64_t b) { return base + a + b; },
-          resource[0], offset, call[stores + 2]),
-      widths[0] / 8, std::min(bit_floor(bytes), 4u)};
-  Registers results, values = stores ? call.get(0) : Registers();
-  translator.guard = Guard{isInside};
-  if (stores)
-    translator.store(memory, values);
-  else
-    results = translator.load(memory, widths.size());
-  translator.guard.reset();
-  for (Register &result : results)
-    result = translator.select(isInside, result, translator.constant(0));
-  return results;
 }
 
 /// What each lane has told ockl's `printf` so far.
@@ -179,6 +101,7 @@ public:
                       : name.starts_with("gfx11") ? 11
                                                   : 12;
     chip.lanes = chip.generation == 9 ? 64 : 32;
+    chip.isCdna4 = name == "gfx950";
     chip.fp8 = name == "gfx942" ? kE4M3Fnuz : kE4M3;
     chip.bf8 = name == "gfx942" ? kE5M2Fnuz : kE5M2;
   }
@@ -214,8 +137,8 @@ public:
       translator.refuse("a call to `" + name + "`");
     Call call{translator, instruction, chip, name};
     for (auto family :
-         {translateIndex, translateBarrier, translateBuffer, translateCrossLane,
-          translateMatrix, translateArithmetic})
+         {translateIndex, translateSynchronization, translateAccess,
+          translateCrossLane, translateMatrix, translateArithmetic})
       if (std::optional<Registers> results = family(call))
         return *results;
     call.refuse();

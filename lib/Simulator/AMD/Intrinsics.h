@@ -11,9 +11,16 @@ namespace tegula::simulator::amd {
 struct ChipTraits {
   /// 9 for CDNA; 11 and 12 for RDNA 3 and 4.
   unsigned generation;
+  bool isCdna4;
   unsigned lanes;
   /// What instructions mean by `fp8` and `bf8`.
   FloatFormat fp8, bf8;
+};
+
+/// A wave's loads straight to LDS. LLVM waits for loads to registers, and may
+/// move or drop them, so `vmcnt` can be trusted to count only these.
+struct LdsLoads : Unit {
+  QueueClock clock;
 };
 
 /// One call of an intrinsic.
@@ -48,9 +55,11 @@ struct Call {
 // The families of intrinsics. Each gives nothing for a call that is not its
 // own.
 
+std::optional<Registers> translateAccess(const Call &call);
 std::optional<Registers> translateArithmetic(const Call &call);
 std::optional<Registers> translateCrossLane(const Call &call);
 std::optional<Registers> translateMatrix(const Call &call);
+std::optional<Registers> translateSynchronization(const Call &call);
 
 } // namespace tegula::simulator::amd
 

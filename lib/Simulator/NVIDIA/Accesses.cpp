@@ -176,7 +176,10 @@ static void translateAddressConversion(Ptx &ptx) {
 
 bool translateAccess(Ptx &ptx) {
   Builder &builder = ptx.builder;
-  if (ptx.is("ld") || ptx.is("ldu")) {
+  if (ptx.is("ld") && ptx.has("b128")) {
+    MemoryOperand memory = {ptx.readAddress(1, getRegion(ptx)), 8, 16};
+    ptx.writeList(0, builder.load(memory, 2), kB64);
+  } else if (ptx.is("ld") || ptx.is("ldu")) {
     ptx.ignore({"nc"});
     ptx.writeList(0,
                   builder.load(getMemory(ptx, 1, false), getVectorLength(ptx)),

@@ -157,46 +157,53 @@ Cutter readExtent(Ptx &ptx, unsigned sharedIndex, unsigned globalIndex) {
       return pieces;
     };
 
-  ptx.ignore({"tile"});
+  bool stores = globalIndex == 0;
+  bool gathers = ptx.has(stores ? "tile::scatter4" : "tile::gather4");
+  ptx.has("tile");
   std::optional<unsigned> rank = ptx.choose({"1d", "2d", "3d", "4d", "5d"});
   if (!rank || ptx[globalIndex].items.size() != 2)
     ptx.refuse();
   Registers coordinates = ptx.readList(ptx[globalIndex].items[1], kB32);
-  if (coordinates.size() != *rank + 1)
+  if (coordinates.size() != (gathers ? 5 : *rank + 1))
     ptx.refuse();
-  return [=, stores = globalIndex == 0](Warp &warp, unsigned lane) {
+  return [=](Warp &warp, unsigned lane) {
     auto origin = map_to_vector<5>(coordinates, [&](Register index) {
       return int32_t(warp[index][lane]);
     });
     if (stores && *min_element(origin) < 0)
       warp.fail(lane, "a box that is stored cannot start at a negative index");
-    return cutBox(warp, lane, warp[global][lane], origin, warp[shared][lane]);
+    return cutBox(warp, lane, warp[global][lane], origin, warp[shared][lane],
+                  gathers);
   };
 }
 
 void translateBulkLoad(Ptx &ptx) {
   unsigned next = ptx.has("tensor") ? 2 : 3;
   Register barrierAddress = ptx.readAddress(next, Region::Shared);
+  Register to = ptx.readAddress(0, Region::Shared);
   std::optional<Register> receivers;
   if (ptx.has("multicast::cluster"))
     receivers = ptx.read(next + 1);
+  // A copy may then report to either block of its receiver's pair.
+  unsigned pairBit = ptx.choose({"cta_group::1", "cta_group::2"}).value_or(0);
   ptx.builder.emit([=, cut = readExtent(ptx, 0, 1)](Warp &warp) {
     for (unsigned lane : warp.lanes()) {
       std::vector<Piece> pieces = cut(warp, lane);
       uint64_t address = warp[barrierAddress][lane];
       for (unsigned rank :
            LaneRange(receivers ? uint16_t(warp[*receivers][lane])
-                               : 1u << getRank(address) % 32)) {
-        Mbarrier &barrier = Mbarrier::find(warp, lane, withRank(address, rank));
+                               : 1u << getRank(warp[to][lane]) % 32)) {
+        unsigned owner = (rank & ~pairBit) | (getRank(address) & pairBit);
+        if (!receivers && owner != getRank(address))
+          warp.fail(lane, "a copy and its mbarrier lie in different blocks");
+        Mbarrier &barrier =
+            Mbarrier::find(warp, lane, withRank(address, owner));
         barrier.requireFence(warp, lane);
         Manner manner{.completion = barrier.getCompletion(warp),
                       .needsFence = true};
-        for (const Piece &piece : pieces) {
-          if (!receivers && getRank(piece.shared) != rank)
-            warp.fail(lane, "a copy and its mbarrier lie in different blocks");
+        for (const Piece &piece : pieces)
           copy(warp, lane, withRank(piece.shared, rank), manner, piece.global,
                manner, piece.validBytes, kPieceBytes, kPieceBytes);
-        }
         barrier.completeBytes(warp, lane, pieces.size() * kPieceBytes);
       }
     }

@@ -69,6 +69,7 @@ constexpr Respelling kRespellings[] = {
     {"^mapa$", "mapa.u64"},
     // Copies and matrices.
     {"\\.(commit|wait)[._](group|all)", ".\\1_\\2"},
+    {"^tcgen05\\.wait\\.", "tcgen05.wait::"},
     {"^(wgmma.*)\\.sync\\.aligned$", "\\1"},
     {"^(cp\\.async\\.c.\\..*)\\.([0-9]+)$", "\\1 [$0], [$1], \\2;"},
     {"^(cp\\.async\\.c.\\..*)\\.([0-9]+)\\.s$", "\\1 [$0], [$1], \\2, $2;"},

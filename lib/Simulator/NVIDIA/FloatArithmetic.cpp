@@ -18,7 +18,7 @@ struct Row {
 
 #define ROW(opcode, operands, expression)                                      \
   {opcode, operands,                                                           \
-   [](double a, double b, double) -> double { return expression; }}
+   [](double a, double b, double c) -> double { return expression; }}
 
 constexpr Row kRows[] = {
     ROW("add", 2, a + b),
@@ -41,10 +41,14 @@ constexpr Row kRows[] = {
     ROW("copysign", 2, std::copysign(b, a)),
     ROW("min", 2, minimum(a, b, false)),
     ROW("max", 2, maximum(a, b, false)),
+    ROW("min", 3, minimum(minimum(a, b, false), c, false)),
+    ROW("max", 3, maximum(maximum(a, b, false), c, false)),
 };
 constexpr Row kRowsThatKeepNaN[] = {
     ROW("min", 2, minimum(a, b, true)),
     ROW("max", 2, maximum(a, b, true)),
+    ROW("min", 3, minimum(minimum(a, b, true), c, true)),
+    ROW("max", 3, maximum(maximum(a, b, true), c, true)),
 };
 
 #undef ROW
@@ -176,7 +180,7 @@ bool translateFloatArithmetic(Ptx &ptx) {
   }
   for (const Row &row :
        ptx.has("NaN") ? ArrayRef(kRowsThatKeepNaN) : ArrayRef(kRows)) {
-    if (ptx.is(row.opcode)) {
+    if (ptx.size() == row.operands + 1 && ptx.is(row.opcode)) {
       translateOperation(ptx, row.function, row.operands);
       return true;
     }

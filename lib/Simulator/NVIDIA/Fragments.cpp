@@ -14,7 +14,7 @@ MatrixShape getShape(Ptx &ptx) {
   if (!text.consume_front("m") || text.consumeInteger(10, shape.m) ||
       !text.consume_front("n") || text.consumeInteger(10, shape.n) ||
       !text.consume_front("k") || !to_integer(text, shape.k) || shape.m > 64 ||
-      !shape.n || shape.n % 8 || shape.n > 256 || shape.k > 32)
+      !shape.n || shape.n % 8 || shape.n > 256 || shape.k > 64)
     ptx.refuse();
   return shape;
 }
@@ -51,6 +51,33 @@ Fragment readFragment(Ptx &ptx, Role role, MatrixShape shape, unsigned operand,
   return Fragment(registers, word.width, element, kLanes, extents, place);
 }
 
+/// PTX ISA, "Block Scaling for mma.sync". Gives what scales both operands. No
+/// witness selects other bytes or threads than the first.
+static std::function<void(Warp &, Matrix &, Matrix &)>
+readScales(Ptx &ptx, MatrixShape shape) {
+  std::optional<unsigned> kind =
+      ptx.choose({"kind::mxf8f6f4", "kind::mxf4", "kind::mxf4nvf4"});
+  std::optional<unsigned> log2Count =
+      ptx.choose({"scale_vec::1X", "scale_vec::2X", "scale_vec::4X"});
+  std::optional<unsigned> isPower = ptx.choose({"ue4m3", "ue8m0"});
+  if (!kind || !log2Count || !isPower || shape.m != 16)
+    ptx.refuse();
+  for (unsigned operand : {5, 7})
+    for (Register selector : ptx.readList(operand))
+      if (ptx.builder.getConstant(selector) != 0)
+        ptx.refuse();
+  return [=, ofA = ptx.read(4), ofB = ptx.read(6)](Warp &warp, Matrix &a,
+                                                   Matrix &b) {
+    for (unsigned k = 0; k < shape.k; ++k) {
+      unsigned shift = 8 * (k / (shape.k >> *log2Count));
+      for (unsigned m = 0; m < shape.m; ++m)
+        a(m, k) *= decodeScale(warp[ofA][m % 8 * 4 + m / 8] >> shift, *isPower);
+      for (unsigned n = 0, lane = 0; n < shape.n; ++n, lane += 4)
+        b(k, n) *= decodeScale(warp[ofB][lane] >> shift, *isPower);
+    }
+  };
+}
+
 static void translateMma(Ptx &ptx) {
   MatrixShape shape = getShape(ptx);
   if (!ptx.has("row") || !ptx.has("col") || shape.m > 16 || shape.n != 8)
@@ -59,11 +86,15 @@ static void translateMma(Ptx &ptx) {
   Fragment a = readFragment(ptx, Role::A, shape, 1, 1);
   Fragment b = readFragment(ptx, Role::B, shape, 2, 2);
   Fragment c = readFragment(ptx, Role::Sum, shape, 3, 3);
+  auto scale = ptx.has("block_scale") ? readScales(ptx, shape) : nullptr;
   Registers results = ptx.builder.newRegisters(d.registers.size());
   ptx.builder.convergeWholeWarp();
   ptx.builder.emit([=](Warp &warp) {
-    Matrix sum = c.gather(warp);
-    sum.addProduct(a.gather(warp), b.gather(warp));
+    Matrix sum = c.gather(warp), rows = a.gather(warp),
+           columns = b.gather(warp);
+    if (scale)
+      scale(warp, rows, columns);
+    sum.addProduct(rows, columns);
     d.scatter(warp, sum, results);
   });
   ptx.writeList(0, results, d.registerWidth == 64 ? kB64 : kB32);

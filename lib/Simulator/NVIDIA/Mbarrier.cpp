@@ -153,7 +153,15 @@ static void translateArrival(Ptx &ptx, Region region) {
   ptx.write(0, state, kB64);
 }
 
-/// `try_wait` may suspend the thread, and here it does until the phase ends.
+namespace {
+/// The instruction, by its result, and the phase for which a warp last gave up.
+struct LastTimeout : Unit {
+  std::tuple<Register, const Mbarrier *, uint32_t> wait;
+};
+} // namespace
+
+/// `try_wait` may suspend the thread or time out. Here the first try times out,
+/// so that a kernel may peek, and the second waits until the phase ends.
 static void translateWait(Ptx &ptx, Region region, bool suspends) {
   // Without `.parity`, the operand is the phase in which the thread arrived.
   ptx.ignore({"parity"});
@@ -172,9 +180,12 @@ static void translateWait(Ptx &ptx, Region region, bool suspends) {
           warp.fail(lane, "a thread cannot wait on another block's mbarrier");
       }
       warp[hasEnded][lane] = (barrier->getPhase() ^ warp[parity][lane]) & 1;
-      if (!warp[hasEnded][lane] && suspends)
-        return warp.stall([barrier] { return barrier->describe(); });
-      warp.isPolling |= !warp[hasEnded][lane];
+      if (isNew && suspends && !warp[hasEnded][lane]) {
+        std::tuple wait(hasEnded, barrier, barrier->getPhase());
+        if (std::exchange(warp.get<LastTimeout>().wait, wait) == wait)
+          return warp.stall([barrier] { return barrier->describe(); });
+      }
+      warp.isPolling |= !suspends && !warp[hasEnded][lane];
       if (isNew && acquires && warp[hasEnded][lane])
         barrier->observe(warp);
     }

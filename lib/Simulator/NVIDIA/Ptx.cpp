@@ -20,6 +20,7 @@ std::optional<PtxType> PtxType::parse(StringRef name) {
                     .Case("bf16", kBF16)
                     .Case("e4m3", kE4M3)
                     .Case("e5m2", kE5M2)
+                    .Case("e2m1", kE2M1)
                     .Default(std::nullopt);
   if (format) {
     unsigned width = bit_ceil(format->getWidth());
@@ -250,7 +251,8 @@ void Ptx::translate() {
       translateFloatArithmetic(*this) || translateIntegerArithmetic(*this) ||
       translateWarpCollective(*this) || translateSynchronization(*this) ||
       translateMbarrier(*this) || translateAsyncCopy(*this) ||
-      translateMatrix(*this) || translateWgmma(*this);
+      translateMatrix(*this) || translateWgmma(*this) ||
+      translateTcgen05(*this) || translateLaunchControl(*this);
   if (!isKnown || understood != lowBits(words.size()))
     refuse();
   builder.guard.reset();

@@ -113,9 +113,11 @@ bool translateAccess(Ptx &ptx);
 bool translateAsyncCopy(Ptx &ptx);
 bool translateFloatArithmetic(Ptx &ptx);
 bool translateIntegerArithmetic(Ptx &ptx);
+bool translateLaunchControl(Ptx &ptx);
 bool translateMatrix(Ptx &ptx);
 bool translateMbarrier(Ptx &ptx);
 bool translateSynchronization(Ptx &ptx);
+bool translateTcgen05(Ptx &ptx);
 bool translateWarpCollective(Ptx &ptx);
 bool translateWgmma(Ptx &ptx);
 

@@ -34,7 +34,7 @@ private:
 
   struct Scope {
     unsigned parent;
-    StringMap<std::pair<Kind, unsigned>> names;
+    StringMap<PtxOperand> names;
   };
 
   void fail(const Twine &expected) {
@@ -156,10 +156,16 @@ private:
 
   void parseDeclaration() {
     std::string type = StringRef(parseWord()).ltrim('.').str();
-    auto declare = [&](const std::string &name) {
-      scopes[scope].names[name] = {Kind::Variable,
-                                   callOperands + result.declarations.size()};
+    auto add = [&](const std::string &type) {
       result.declarations.push_back(type);
+      return PtxOperand{Kind::Variable,
+                        callOperands + result.declarations.size() - 1};
+    };
+    auto declare = [&](const std::string &name) {
+      scopes[scope].names[name] =
+          type == "b128" ? PtxOperand{.kind = Kind::List,
+                                      .items = {add("b64"), add("b64")}}
+                         : add(type);
     };
     do {
       std::string name = parseWord();
@@ -213,7 +219,8 @@ private:
     for (; operand.kind == Kind::Special; from = scopes[from].parent) {
       if (auto found = scopes[from].names.find(operand.name);
           found != scopes[from].names.end())
-        std::tie(operand.kind, operand.value) = found->second;
+        std::tie(operand.kind, operand.value, operand.items) = std::tie(
+            found->second.kind, found->second.value, found->second.items);
       if (!from)
         return;
     }

@@ -22,6 +22,7 @@ struct PtxOperand {
     Double,
     Float,
     /// These have `items`: `{a, b}` or `a|b`, then `[a, b]`, then `a + b`.
+    /// A variable of 128 bits is the list of its halves.
     List,
     Address,
     Sum,

@@ -68,15 +68,19 @@ void addTensorMaps(Launch &launch) {
 }
 
 std::vector<Piece> cutBox(Warp &warp, unsigned lane, uint64_t mapAddress,
-                          ArrayRef<int32_t> origin, uint64_t shared) {
+                          ArrayRef<int32_t> origin, uint64_t shared,
+                          bool gathers) {
   EncodedMap map;
   load(warp, lane,
        locate(warp, lane, mapAddress, sizeof(map), alignof(EncodedMap),
               Intent::Read),
        &map);
-  if (map.mark != kMark || map.rank != origin.size())
+  size_t rank = gathers ? 2 : origin.size();
+  if (map.mark != kMark || map.rank != rank)
     warp.fail(lane, formatv("this copy's operand is no tensor map of rank {0}",
-                            origin.size()));
+                            rank));
+  if (gathers && std::exchange(map.box[1], 4) != 1)
+    warp.fail(lane, "the box of a gather or a scatter must be one row");
   int64_t elementBytes = map.strides[0], rowStart = origin[0] * elementBytes;
   if (rowStart % 16)
     warp.fail(lane, formatv("misaligned box: it starts at byte {0} of a row, "
@@ -100,7 +104,8 @@ std::vector<Piece> cutBox(Warp &warp, unsigned lane, uint64_t mapAddress,
     bool isInside = true;
     for (int64_t axis = 1, rest = row; axis < map.rank;
          rest /= map.box[axis++]) {
-      int64_t index = origin[axis] + rest % map.box[axis];
+      int64_t index =
+          gathers ? origin[1 + row] : origin[axis] + rest % map.box[axis];
       isInside &= index >= 0 && index < map.extents[axis];
       global += uint64_t(index) * map.strides[axis];
     }

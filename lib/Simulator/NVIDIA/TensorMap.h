@@ -23,8 +23,10 @@ struct Piece {
 };
 constexpr unsigned kPieceBytes = 16;
 
+/// With `gathers`, the origin is a column and four rows.
 std::vector<Piece> cutBox(Warp &warp, unsigned lane, uint64_t mapAddress,
-                          llvm::ArrayRef<int32_t> origin, uint64_t shared);
+                          llvm::ArrayRef<int32_t> origin, uint64_t shared,
+                          bool gathers);
 
 } // namespace tegula::simulator::nvidia
 

@@ -5,7 +5,7 @@
 // at a wait, and its results carry its number above their 32 bits.
 
 #include "Fragments.h"
-#include "TensorMap.h"
+#include "SharedMatrix.h"
 #include "WgmmaRegisters.h"
 
 using namespace llvm;
@@ -13,7 +13,7 @@ using namespace llvm;
 namespace tegula::simulator::nvidia {
 namespace {
 
-constexpr unsigned kWarpsPerGroup = 4, kRowsPerWarp = 16, kDepthBytes = 32;
+constexpr unsigned kWarpsPerGroup = 4, kRowsPerWarp = 16;
 
 /// An operation belongs to the four warps together.
 struct Warpgroup {
@@ -53,52 +53,11 @@ Epoch issue(Warp &warp) {
   return {warp.cluster.index, number, *group.actor};
 }
 
-/// PTX ISA, "Matrix Descriptor Format" and "Shared Memory Matrix Layout".
-struct SharedOperand {
-  Register descriptor;
-  ElementType element;
-  bool isKMajor;
-
-  /// Calls `visit(index - first, k, value)` for `count` rows of A or columns of
-  /// B.
-  template <typename Visit>
-  void read(Warp &warp, const Manner &manner, unsigned first, unsigned count,
-            Visit visit) const {
-    uint64_t bits = warp.uniform(descriptor);
-    if (!all_equal(ArrayRef(warp[descriptor], kLanes)))
-      warp.fail("the threads of a warp give `wgmma` different descriptors");
-    if (bits >> 49 & 7)
-      warp.fail("the simulator cannot run `wgmma` with a base offset");
-    auto field = [&](unsigned bit) { return (bits >> bit & 0x3fff) << 4; };
-    uint64_t start = field(0), leading = field(16), stride = field(32);
-    unsigned swizzleBytes = bits >> 62 ? 256 >> (bits >> 62) : 0;
-    unsigned rowBytes = std::max(swizzleBytes, kPieceBytes);
-    if (!isKMajor && !swizzleBytes)
-      std::swap(leading, stride);
-
-    // Lines run along the axis that is contiguous in memory.
-    unsigned size = element.width / 8, depth = kDepthBytes / size;
-    unsigned firstLine = isKMajor ? first : 0, firstItem = first - firstLine;
-    for (unsigned line = 0; line < (isKMajor ? count : depth); ++line) {
-      unsigned row = firstLine + line;
-      for (unsigned item = 0; item < (isKMajor ? depth : count);) {
-        unsigned byte = (firstItem + item) * size;
-        uint64_t offset = start + row / 8 * stride + row % 8 * rowBytes +
-                          byte / rowBytes * leading + byte % rowBytes;
-        uint64_t address =
-            withRank(makeAddress(Region::Shared, swizzle(offset, swizzleBytes)),
-                     warp.block.rank);
-        Place place = locate(warp, 0, address, kPieceBytes, 1, Intent::Read);
-        checkRead(warp, 0, place, manner);
-        uint64_t words[2];
-        std::memcpy(words, place.host, kPieceBytes);
-        for (unsigned bit = 0; bit < 128; bit += element.width, ++item)
-          visit(isKMajor ? line : item, isKMajor ? item : line,
-                element.decode(words[bit / 64] >> bit % 64));
-      }
-    }
-  }
-};
+SharedMatrix decodeDescriptor(Warp &warp, Register descriptor, Epoch end) {
+  if (!all_equal(ArrayRef(warp[descriptor], kLanes)))
+    warp.fail("the threads of a warp give `wgmma` different descriptors");
+  return SharedMatrix(warp, warp.block.rank, warp.uniform(descriptor), end);
+}
 
 /// In a loop, new values of A take the registers that the last ones had.
 void checkRegistersAreFree(Warp &warp, const Fragment &a, uint32_t number) {
@@ -130,11 +89,12 @@ void translateMultiply(Ptx &ptx) {
   std::optional<Fragment> aFragment;
   if (isAInRegisters)
     aFragment = readFragment(ptx, Role::A, shape, 1, 1);
-  SharedOperand aShared{};
-  if (!isAInRegisters)
-    aShared = {ptx.read(1, kB64), aType, !transposes || !ptx.readConstant(6)};
-  SharedOperand bShared{ptx.read(2, kB64), bType,
-                        !transposes || !ptx.readConstant(ptx.size() - 1)};
+  Register bDescriptor = ptx.read(2, kB64);
+  Register aDescriptor = isAInRegisters ? bDescriptor : ptx.read(1, kB64);
+  SharedMatrix::Format aFormat{aType, isAInRegisters || !transposes ||
+                                          !ptx.readConstant(6)};
+  SharedMatrix::Format bFormat{bType, !transposes ||
+                                          !ptx.readConstant(ptx.size() - 1)};
   Register accumulates = ptx.read(3, kPredicate);
   double scale = scales ? ptx.readConstant(4) * ptx.readConstant(5) : 1;
   Registers results = ptx.builder.newRegisters(d.registers.size());
@@ -142,17 +102,18 @@ void translateMultiply(Ptx &ptx) {
   ptx.builder.convergeWholeWarp();
   ptx.builder.emit([=](Warp &warp) {
     Epoch completion = issue(warp);
-    Manner manner{.completion = completion, .needsFence = true};
     Matrix a(shape.m, shape.k), b(shape.k, shape.n);
     if (aFragment) {
       checkRegistersAreFree(warp, *aFragment, completion.time);
       a = aFragment->gather(warp);
     } else {
-      aShared.read(warp, manner, warp.index % kWarpsPerGroup * shape.m, shape.m,
-                   [&](unsigned m, unsigned k, double x) { a(m, k) = x; });
+      decodeDescriptor(warp, aDescriptor, completion)
+          .read(aFormat, warp.index % kWarpsPerGroup * shape.m, shape.m,
+                [&](unsigned m, unsigned k, double x) { a(m, k) = x; });
     }
-    bShared.read(warp, manner, 0, shape.n,
-                 [&](unsigned n, unsigned k, double x) { b(k, n) = x; });
+    decodeDescriptor(warp, bDescriptor, completion)
+        .read(bFormat, 0, shape.n,
+              [&](unsigned n, unsigned k, double x) { b(k, n) = x; });
     Matrix sum =
         warp.uniform(accumulates) ? d.gather(warp) : Matrix(shape.m, shape.n);
     sum.addProduct(a, b, scale);

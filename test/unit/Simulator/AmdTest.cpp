@@ -2,6 +2,8 @@
 
 #include "Simulation.h"
 
+#include "llvm/Support/FormatVariadic.h"
+
 using namespace tegula::testing;
 
 /// Runs `text`, which makes `%r` of the lane's number `%t`, in one wave.
@@ -59,4 +61,42 @@ TEST(Amd, EachChipHasItsOwnByteFloats) {
                      "float -0.0, i32 0, i1 false)";
   EXPECT_EQ(runWave(text, "gfx942")[0], 0x0040u);
   EXPECT_EQ(runWave(text, "gfx950")[0], 0x8038u);
+}
+
+using Lds = Checked;
+
+/// Each of two waves loads two pieces, and reads the other's first.
+TEST_F(Lds, LoadsAreAwaitedByCountAndThenByABarrier) {
+  plan.target = "gfx950";
+  plan.threads = 128;
+  const char *loads = "call void @llvm.amdgcn.s.waitcnt(i32 u0x0f71)",
+             *others = "call void @llvm.amdgcn.s.waitcnt(i32 u0xc07f)",
+             *barrier = "call void @llvm.amdgcn.s.barrier()",
+             *second = R"(call void @llvm.amdgcn.global.load.lds(
+          ptr addrspace(1) %from, ptr addrspace(3) %far, i32 4, i32 0, i32 0))";
+  std::string text = llvm::formatv(R"(
+      %t = call i32 @llvm.amdgcn.workitem.id.x()
+      %first = and i32 %t, 64
+      %from = getelementptr i32, ptr addrspace(1) %x, i32 %t
+      %to = getelementptr i32, ptr addrspace(3) @shared, i32 %first
+      %far = getelementptr i32, ptr addrspace(3) %to, i32 128
+      call void @llvm.amdgcn.global.load.lds(
+          ptr addrspace(1) %from, ptr addrspace(3) %to, i32 4, i32 0, i32 0)
+      {3}
+      {0}
+      {2}
+      %u = xor i32 %t, 64
+      %other = getelementptr i32, ptr addrspace(3) @shared, i32 %u
+      %r = load i32, ptr addrspace(3) %other
+      %mine = getelementptr i32, ptr addrspace(1) %out, i32 %t
+      store i32 %r, ptr addrspace(1) %mine
+      {1}
+      {2}
+      call void @llvm.amdgcn.global.load.lds(
+          ptr addrspace(1) %from, ptr addrspace(3) %to, i32 4, i32 0, i32 0))",
+                                   loads, others, barrier, second);
+  expectNeeded(
+      text,
+      {{loads, "race"}, {others, "race"}, {barrier, "race"}, {second, "race"}});
+  EXPECT_EQ(out[3], 67u);
 }

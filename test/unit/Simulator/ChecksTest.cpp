@@ -8,28 +8,8 @@ using ::testing::HasSubstr;
 
 namespace {
 
-class Checks : public ::testing::Test, public Simulation {
+class Checks : public Checked {
 protected:
-  /// Whichever way the warps take turns.
-  void expectError(const std::string &text, const std::string &error) {
-    for (options.seed = 0; options.seed < 8; ++options.seed) {
-      std::ranges::fill(out, 0);
-      if (error.empty())
-        ASSERT_EQ(runPtx(text), "");
-      else
-        ASSERT_THAT(runPtx(text), HasSubstr(error)) << text;
-    }
-  }
-
-  /// Afterwards `out` is as the whole text leaves it.
-  void expectNeeded(
-      const std::string &text,
-      std::initializer_list<std::pair<const char *, const char *>> parts) {
-    for (auto [part, error] : parts)
-      expectError(without(text, part), error);
-    expectError(text, "");
-  }
-
   /// Makes `$3` a map of an argument as 20 rows of 32 words.
   void mapRows(unsigned argument, unsigned swizzleBytes) {
     plan.tensorMaps = {
@@ -153,7 +133,7 @@ TEST_F(Checks, OneLaneArrivesOnlyForItself) {
       @p0 st.shared.b32 [ours], t;
       bar.warp.sync -1;
       @first mbarrier.arrive.shared.b64 _, [$2 + 2048];
-      mbarrier.try_wait.parity.shared.b64 p1, [$2 + 2048], 0;
+      { w: mbarrier.try_wait.parity.shared.b64 p1, [$2 + 2048], 0; @!p1 bra w; }
       @!p0 ld.shared.b32 r0, [ours - 128];
       @!p0 st.global.b32 [mine], r0;)",
                {{"bar.warp.sync -1;", "race"}});
@@ -163,7 +143,8 @@ TEST_F(Checks, OneLaneArrivesOnlyForItself) {
 TEST_F(Checks, BoxLoadsAreSwizzledAndFilled) {
   plan.threads = 256;
   mapRows(0, 128);
-  const char *wait = "mbarrier.try_wait.parity.shared.b64 p0, [$2 + 2048], 0;";
+  const char *wait = "{ w: mbarrier.try_wait.parity.shared.b64 p0, [$2 + "
+                     "2048], 0; @!p0 bra w; }";
   expectNeeded(R"(
       @first mbarrier.init.shared.b64 [$2 + 2048], 1;
       fence.proxy.async;
@@ -171,7 +152,7 @@ TEST_F(Checks, BoxLoadsAreSwizzledAndFilled) {
       @first mbarrier.arrive.expect_tx.shared.b64 _, [$2 + 2048], 1024;
       @first cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes
           [$2], [$3, {0, 14}], [$2 + 2048];
-      mbarrier.try_wait.parity.shared.b64 p0, [$2 + 2048], 0;
+      { w: mbarrier.try_wait.parity.shared.b64 p0, [$2 + 2048], 0; @!p0 bra w; }
       ld.shared.b32 r0, [ours];
       st.global.b32 [mine], r0;)",
                {{"fence.proxy.async;", "missing proxy fence"},
@@ -199,7 +180,7 @@ TEST_F(Checks, BoxLoadsMayOvertakeReads) {
       @first mbarrier.arrive.expect_tx.shared.b64 _, [$2 + 2048], 1024;
       @first cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes
           [$2], [$3, {0, 0}], [$2 + 2048];
-      mbarrier.try_wait.parity.shared.b64 p0, [$2 + 2048], 0;)",
+      { w: mbarrier.try_wait.parity.shared.b64 p0, [$2 + 2048], 0; @!p0 bra w; })",
       {{"fence.proxy.async.shared::cta;", "may overtake an earlier read"}});
 }
 
@@ -240,7 +221,7 @@ TEST_F(Checks, MulticastReachesEachBlock) {
       setp.eq.and.u32 p0, b, 0, first;
       @p0 cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster
           [$2], [$3, {0, 1}], [$2 + 2048], 3;
-      mbarrier.try_wait.parity.shared.b64 p0, [$2 + 2048], 0;
+      { w: mbarrier.try_wait.parity.shared.b64 p0, [$2 + 2048], 0; @!p0 bra w; }
       ld.shared.b32 r0, [ours];
       st.global.b32 [mine], r0;)",
                {{"fence.mbarrier_init.release.cluster;", "mbarrier"}});
@@ -277,10 +258,12 @@ TEST_F(Checks, RemoteStoreLandsAtItsBarrier) {
       mapa.shared::cluster.u32 r1, ours, r3;
       mapa.shared::cluster.u32 r2, $2, r3;
       st.async.shared::cluster.mbarrier::complete_tx::bytes.b32 [r1], b, [r2 + 2048];
-      mbarrier.try_wait.parity.shared.b64 p0, [$2 + 2048], 0;
+      { w: mbarrier.try_wait.parity.shared.b64 p0, [$2 + 2048], 0; @!p0 bra w; }
       ld.shared.b32 r0, [ours];
       st.global.b32 [mine], r0;)",
-      {{"mbarrier.try_wait.parity.shared.b64 p0, [$2 + 2048], 0;", "error"}});
+      {{"{ w: mbarrier.try_wait.parity.shared.b64 p0, [$2 + 2048], 0; @!p0 bra "
+        "w; }",
+        "error"}});
   EXPECT_EQ(out[7], 1u);
 }
 

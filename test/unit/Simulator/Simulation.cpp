@@ -48,3 +48,23 @@ std::string Simulation::runPtx(const std::string &text) {
 std::string tegula::testing::without(std::string text, std::string_view part) {
   return text.erase(text.find(part), part.size());
 }
+
+void Checked::expectError(const std::string &text, const std::string &error) {
+  for (options.seed = 0; options.seed < 8; ++options.seed) {
+    std::ranges::fill(out, 0);
+    std::string found =
+        plan.target.starts_with("gfx") ? runIR(text) : runPtx(text);
+    if (error.empty())
+      ASSERT_EQ(found, "");
+    else
+      ASSERT_THAT(found, ::testing::HasSubstr(error)) << text;
+  }
+}
+
+void Checked::expectNeeded(
+    const std::string &text,
+    std::initializer_list<std::pair<const char *, const char *>> parts) {
+  for (auto [part, error] : parts)
+    expectError(without(text, part), error);
+  expectError(text, "");
+}

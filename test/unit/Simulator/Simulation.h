@@ -43,6 +43,16 @@ public:
   std::vector<uint32_t> out = std::vector<uint32_t>(1024);
 };
 
+class Checked : public ::testing::Test, public Simulation {
+protected:
+  /// Whichever way the warps take turns. For AMD's chips, `text` is LLVM IR.
+  void expectError(const std::string &text, const std::string &error);
+  /// Afterwards `out` is as the whole text leaves it.
+  void expectNeeded(
+      const std::string &text,
+      std::initializer_list<std::pair<const char *, const char *>> parts);
+};
+
 /// `text` without the first occurrence of `part`.
 std::string without(std::string text, std::string_view part);
 
