@@ -1,9 +1,9 @@
 """Runs the operators of libraries written for Triton, unchanged, against plain torch.
 
-    pip install --no-deps liger-kernel cut-cross-entropy sageattention==1.0.6 gemlite tqdm
+    pip install --no-deps liger-kernel cut-cross-entropy sageattention==1.0.6 gemlite fla-core einops tqdm
     python operators.py                 on the GPU under Tegula and Triton: check, then time
     python operators.py liger.rms cce   those whose name starts with one of these
-    python operators.py --device cpu    small sizes in the simulator: check only
+    python operators.py --simulate      small sizes on a simulated GPU: check only
 
 An operator that has gradients is run forward and backward. On the GPU, many processes first compile
 and check, and the two compilers' results are compared. Then one at a time tunes again and times: times
@@ -11,7 +11,6 @@ are the GPU's, for the kernels alone. Exits 1 if Tegula fails on an operator, un
 """
 
 import argparse
-import contextlib
 import importlib
 import itertools
 import os
@@ -22,9 +21,8 @@ import tempfile
 import time
 import traceback
 from pathlib import Path
-from types import SimpleNamespace
-from unittest import mock
 
+import fla_cases  # noqa: F401
 import torch
 import workers
 
@@ -92,30 +90,6 @@ def measure(case):
     return {"us": kernel_us(lambda: evaluate(case.operator, case.inputs))}
 
 
-def pose_as_gpu():
-    """Some of the libraries refuse host tensors, or ask about the GPU as they are imported."""
-    gpu = SimpleNamespace(name="H100", multi_processor_count=2, major=9, minor=0)
-    torch.Tensor.is_cuda = property(lambda tensor: True)
-    torch.cuda.get_device_capability = lambda device=None: (9, 0)
-    torch.cuda.get_device_properties = lambda device=None: gpu
-    torch.cuda.current_device = lambda: 0
-    importlib.import_module("liger_kernel.ops.dyt").infer_device = lambda: "cuda"
-
-
-@contextlib.contextmanager
-def pose_for_gemlite():
-    """As it is imported it makes tables on each GPU, which it finds by a tensor's device."""
-
-    def on_host(make):
-        return lambda *args, device=None, **options: make(*args, **options)
-
-    torch.Tensor.device = property(lambda tensor: torch.device("cpu", 0))
-    makers = {name: on_host(getattr(torch, name)) for name in ("tensor", "zeros", "empty", "full")}
-    posing = {"device_count": lambda: 1, "is_available": lambda: True}
-    with mock.patch.multiple(torch, **makers), mock.patch.multiple(torch.cuda, **posing):
-        yield
-
-
 def shorten_tuning(most):
     """Have each autotuner keep a fixed random choice of its configurations. Returns those made."""
     triton, tuners = importlib.import_module("triton"), []
@@ -131,16 +105,13 @@ def shorten_tuning(most):
     return tuners
 
 
-def perform(task, name, path, device):
+def perform(task, name, path, large):
     """Add what the task finds to the row at `path`. Returns whether all is well."""
     start, row = time.perf_counter(), torch.load(path) if path.exists() else {}
-    poses = device == "cpu" and name.startswith("gemlite")
     try:
         torch.manual_seed(0)
-        with torch.device(device):
-            with pose_for_gemlite() if poses else contextlib.nullcontext():
-                case = CASES[name](large=device == "cuda")
-            row |= task(case)
+        with torch.device("cuda"):
+            row |= task(CASES[name](large=large))
     except Exception as error:
         traceback.print_exc(limit=-3)
         row["failed"] = f"{type(error).__name__}: {error}".splitlines()[0][:200]
@@ -153,25 +124,24 @@ def perform(task, name, path, device):
 
 def work(turns, folder, compiler, names, args):
     """Takes the names that no other worker with this compiler has taken."""
+    if args.simulate:
+        importlib.import_module("tegula.testing._cuda").install()
     tuners, sound = shorten_tuning(args.configs), []
-    if args.device == "cpu":
-        pose_as_gpu()
     for name in names:
         try:
             (folder / f"{name}.{compiler}.taken").touch(exist_ok=False)
         except FileExistsError:
             continue
-        if perform(check, name, folder / f"{name}.{compiler}", args.device):
+        if perform(check, name, folder / f"{name}.{compiler}", not args.simulate):
             sound.append(name)
-        if args.device == "cuda":
-            torch.cuda.empty_cache()  # After a fault on the GPU this raises, and ends the worker.
-    if args.device == "cuda":
+        torch.cuda.empty_cache()  # After a fault on the GPU this raises, and ends the worker.
+    if not args.simulate:
         kernel_us(lambda: torch.zeros(1, device="cuda"))  # The profiler is slow to start.
         for tuner in tuners:  # These choices were timed while others used the GPU.
             tuner.cache.clear()
         with turns.alone():
             for name in sound:
-                perform(measure, name, folder / f"{name}.{compiler}", args.device)
+                perform(measure, name, folder / f"{name}.{compiler}", not args.simulate)
             torch.cuda.empty_cache()
 
 
@@ -179,7 +149,7 @@ def run(names, args):
     """For each compiler, a row by name."""
     os.environ |= {"TRITON_CACHE_AUTOTUNING": "0", "TORCHINDUCTOR_COMPILE_THREADS": "1"}
     share = max(len(os.sched_getaffinity(0)) // 3, 1)
-    counts = {"tegula": share, "triton": 2 * share} if args.device == "cuda" else {"tegula": 1}
+    counts = {"tegula": share, "triton": 2 * share} if not args.simulate else {"tegula": 1}
     jobs = [(c, work, names, args) for c, count in counts.items() for _ in names[:count]]
     with tempfile.TemporaryDirectory() as root:
         workers.run_all(Path(root), jobs, args.seconds)
@@ -208,7 +178,7 @@ def main():
     layout = argparse.RawDescriptionHelpFormatter
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=layout)
     parser.add_argument("prefixes", nargs="*", default=[""])
-    parser.add_argument("--device", default="cuda", choices=["cuda", "cpu"])
+    parser.add_argument("--simulate", action="store_true", help="with no GPU")
     parser.add_argument("--configs", type=int, default=4, help="the most that an autotuner tries")
     parser.add_argument("--seconds", type=float, help="stop then, and report what is known")
     args = parser.parse_args()
