@@ -64,6 +64,8 @@ class Build(NamedTuple):
         """Make this build answer `import triton`, with its caches under the given folder."""
         for tool in ("TEGULA", "TRITON", "TORCHINDUCTOR"):
             os.environ[f"{tool}_CACHE_DIR"] = str(caches / tool.lower())
+        # Libraries choose their kernels by Triton's version, so all builds must give the same.
+        os.environ.setdefault("TEGULA_TRITON_VERSION", "3.6")
         os.environ.update(self.setting.variables)
         if self.name in ("triton", "vendor"):
             return

@@ -64,16 +64,17 @@ void Fragment::scatter(Warp &warp, Matrix &matrix, ArrayRef<Register> targets,
   auto position = positions.begin();
   for (Register reg : targets) {
     for (unsigned lane = 0; lane < warp.width; ++lane) {
-      uint64_t &bits = warp[reg][lane] = upperBits;
+      uint64_t bits = upperBits;
       for (unsigned bit = 0; bit < registerWidth;
            bit += element.width, ++position) {
         double value = matrix(position->first, position->second);
         uint64_t encoded = element.encode(value);
-        if (tracesNans)
+        if (tracesNans) [[unlikely]]
           encoded =
               traceNanOfProduct(warp, lane, encoded, *element.format, value);
         bits |= encoded << bit;
       }
+      warp[reg][lane] = bits;
     }
   }
 }

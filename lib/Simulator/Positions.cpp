@@ -34,6 +34,10 @@ std::string describeAt(const Instruction *instruction,
            std::to_string(location->getColumn());
   };
   const DILocation *location = findLocation(instruction);
+  // Some functions of the language are written in it.
+  while (location && location->getInlinedAt() &&
+         StringRef(describeLine(*location)).contains("/tegula/language/"))
+    location = location->getInlinedAt();
   std::string result =
       formatv("{0}: {1}: {2}",
               location ? describe(location)

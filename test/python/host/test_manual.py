@@ -20,7 +20,9 @@ def blocks(text, language):
     return re.findall(rf"^```{language}\n(.*?)^```", text, re.M | re.S)
 
 
-@pytest.mark.parametrize("page", ["tutorial", "explain", "layout-values", "debugging"])
+@pytest.mark.parametrize(
+    "page", ["tutorial", "explain", "layout-values", "debugging", "several-gpus"]
+)
 def test_the_code_runs_and_prints_what_is_shown(page, tmp_path, monkeypatch, capfd):
     monkeypatch.setenv("TEGULA_TARGET", "sm_90a")
     monkeypatch.setenv("COLUMNS", "100")
