@@ -6,6 +6,7 @@
 #include "llvm/Object/ELF.h"
 #include "llvm/Support/DataExtractor.h"
 #include "llvm/Support/LEB128.h"
+#include "llvm/Support/MathExtras.h"
 #include "llvm/Support/Path.h"
 
 using namespace llvm;
@@ -47,7 +48,7 @@ private:
 
     table.resize(start + 10);
     copy(version == 4 ? 4 : 3);
-    lineBase = static_cast<int8_t>(table.back());
+    lineBase = SignExtend32<8>(uint8_t(table.back()));
     lineRange = copy(1).front();
     operandCounts = copy(uint8_t(copy(1).front()) - 1);
     rewriteFiles();
@@ -130,7 +131,7 @@ private:
         } else if (opcode == dwarf::DW_LNS_fixed_advance_pc) {
           old.getU16(at);
         } else {
-          for (int count = operandCounts[opcode - 1]; count > 0; --count)
+          for (uint8_t count = operandCounts[opcode - 1]; count > 0; --count)
             old.getULEB128(at);
         }
         out << old.getData().slice(start, at.tell());

@@ -101,7 +101,7 @@ private:
   }
 
   template <typename T>
-  using Getter = int32_t (*)(const void *, T *);
+  using Getter = int32_t (*)(const Words *, T *);
 
   template <typename T>
   Getter<T> find(const char *symbol) {
