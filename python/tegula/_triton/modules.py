@@ -97,6 +97,7 @@ def describe(version: str) -> dict[str, dict[str, Any]]:
     paths = _named(binding.find_paths_if, binding.get_iterable_path)
     keys = _named(binding.compute_cache_key, binding.serialize_specialization_data)
     driver = {"driver": runtime.driver}
+    build = {"triton_key": lambda: f"tegula-{_cache.digest(_native.BUILD_ID)}"}
     backend = SimpleNamespace(driver=_driver.Driver, compiler=backends.BaseBackend)
     return {
         "triton": {"__version__": version, "language": language}
@@ -114,7 +115,7 @@ def describe(version: str) -> dict[str, dict[str, Any]]:
         "triton.backends.nvidia.compiler": {"CUDAOptions": backends.Options}
         | _named(backends.min_dot_size, backends.get_ptxas, backends.ptx_get_version),
         "triton.compiler": compiling | diagnostics,
-        "triton.compiler.compiler": compiling | _named(knobs.LazyDict),
+        "triton.compiler.compiler": compiling | _named(knobs.LazyDict) | build,
         "triton.compiler.errors": diagnostics,
         "triton.errors": failures,
         "triton.knobs": _public(knobs),
@@ -123,8 +124,7 @@ def describe(version: str) -> dict[str, dict[str, Any]]:
         | {"_allocator": queries.current_allocator},
         "triton.runtime._async_compile": _named(runtime.AsyncCompileMode, runtime.FutureKernel),
         "triton.runtime.autotuner": failures | tuning | kernels,
-        "triton.runtime.cache": _named(FileCacheManager)
-        | {"triton_key": lambda: f"tegula-{_cache.digest(_native.BUILD_ID)}"},
+        "triton.runtime.cache": _named(FileCacheManager) | build,
         "triton.runtime.driver": driver | {"active": runtime.driver},
         "triton.runtime.errors": failures,
         "triton.runtime.interpreter": _named(InterpretedFunction),

@@ -41,6 +41,11 @@ class Metadata(NamedTuple):
     threads: int  # Per block, with any warps that the compiler added.
     shared: int  # Bytes per block.
 
+    @property
+    def cluster_dims(self) -> tuple[int, int, int]:
+        """For the Inductor of torch 2.8. A launch forms its own clusters."""
+        return 1, 1, 1
+
 
 class _Stages(Mapping[str, Any]):
     """A kernel made for the simulator is assembled only if someone asks."""

@@ -205,7 +205,8 @@ def test_inductors_workers_can_pickle_a_compiled_kernel(run, monkeypatch):
         out = np.zeros(5, np.int64)
         kernel.run(1, 1, 1, 0, kernel.function, kernel.packed_metadata, None, None, None, out[1:], 3, 512)
         print(*out, kernel.src.fn.arg_names[0], kernel.metadata.num_warps, kernel.n_regs > 0)
-    """) == ["0 3 3 3 0 out 2 True"]
+        print(kernel.metadata.cluster_dims)
+    """) == ["0 3 3 3 0 out 2 True", "(1, 1, 1)"]
 
 
 def test_the_version_can_be_set_back(run, monkeypatch):
@@ -256,13 +257,13 @@ def test_what_libraries_ask_of_the_back_end(run, monkeypatch):
     monkeypatch.setenv("TEGULA_AS_CPU", "1")
     assert run("""
         import dataclasses, triton, triton.language as tl
-        from torch.utils._triton import has_triton
         from triton.backends.compiler import BaseBackend
         from triton.backends.nvidia.compiler import CUDAOptions, get_ptxas, min_dot_size, ptx_get_version
+        from triton.compiler.compiler import triton_key  # torch 2.8 finds Triton by this.
         from triton.runtime._allocation import NullAllocator, _allocator
 
         target = triton.runtime.driver.active.get_current_target()
-        print(target.backend, has_triton(), isinstance(triton.compiler.make_backend(target), BaseBackend))
+        print(target.backend, "cpu" in triton.backends.backends, isinstance(triton.compiler.make_backend(target), BaseBackend))
         print({"maxnreg", "launch_pdl"} <= {field.name for field in dataclasses.fields(CUDAOptions)})
         print(min_dot_size(target)(tl.int8, tl.int8), ptx_get_version(get_ptxas(90).version) >= 88)
         print(isinstance(_allocator.get(), NullAllocator), triton.set_allocator(len) or _allocator.get() is len)
