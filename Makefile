@@ -19,8 +19,10 @@ export PYTHON
 
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
-# Installs the Python sources in place. The native module comes from build/.
-PIP_EDITABLE := $(PIP) --config-settings wheel.cmake=false --editable
+# Installs the Python sources in place, with no list of them to go stale when one moves.
+# The native module comes from build/.
+PIP_EDITABLE := $(PIP) --config-settings wheel.cmake=false \
+  --config-settings editable.mode=inplace --editable
 CXX_SOURCES = $(shell find cmake examples include lib python test tools -name '*.cpp' -o -name '*.[ch]')
 
 .PHONY: help build demo setup test test-lit test-unit test-python lint format sanitize fuzz wheel clean
