@@ -46,7 +46,10 @@ class Tensor:
         return self._device
 
     def untyped_storage(self):
-        return SimpleNamespace(data_ptr=lambda: self._begin, nbytes=lambda: self._bytes)
+        place = SimpleNamespace(type="cuda")
+        return SimpleNamespace(
+            data_ptr=lambda: self._begin, nbytes=lambda: self._bytes, device=place
+        )
 
     def numel(self):
         return self._bytes // self.dtype.itemsize
