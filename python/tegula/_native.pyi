@@ -160,7 +160,12 @@ class Node:
 
 class SimulatedArray:
     def __init__(
-        self, element_bytes: int, type: str, is_read_only: bool, view: list[tuple[int, int]] | None, /
+        self,
+        element_bytes: int,
+        type: str,
+        is_read_only: bool,
+        view: list[tuple[int, int]] | None,
+        /,
     ) -> None: ...
 
 class SimulationOptions:
