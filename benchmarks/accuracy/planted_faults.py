@@ -17,11 +17,11 @@ MOST_PROGRAMS = 1500
 # The target, the file, a piece of it, and what takes its place.
 FAULTS = {
     "negative-remainder": (
-        "sm_90a", "lib/Analysis/Patterns.cpp",
+        "sm_90a", "lib/Analysis/Contiguity.cpp",
         "? true : ranges.get(lhs).isAtLeast(0)", "? true : Proof(true)",
     ),
     "inclusive-mask": (
-        "sm_90a", "lib/Analysis/Patterns.cpp", "{slt, sge, ult, uge}", "{slt, sle, sge, ult, uge}",
+        "sm_90a", "lib/Analysis/Contiguity.cpp", "{slt, sge, ult, uge}", "{slt, sle, sge, ult, uge}",
     ),
     "fill-taken-for-zero": (
         "sm_90a", "lib/Analysis/Extents.cpp", "|| isZero(load.getFill())", "|| true",
@@ -61,7 +61,7 @@ FAULTS = {
         "sm_90a", "lib/Analysis/Aliasing.cpp", "isAtMost(reach + 1, next->stride)", "Proof(true)",
     ),
     "hint-for-every-element": (
-        "sm_90a", "lib/Analysis/Patterns.cpp",
+        "sm_90a", "lib/Analysis/Contiguity.cpp",
         "== tile::HintKind::EachMultipleOf", "!= tile::HintKind::Constant",
     ),
     "mask-of-another-iteration": (

@@ -57,11 +57,12 @@ def _replay(options: argparse.Namespace) -> report.Results:
     from benchmarks.compare import replay
 
     names = suites.select(launches.Corpus.open(options.corpus).launches, options.patterns)
-    plan = {name: list(options.setting) for name in names if not name.startswith("causes.")}
+    names = [name for name in names if not name.startswith("causes.")]
+    plan = {name: list(options.setting) for name in names if options.setting or not options.plan}
     for pattern, settings in json.loads(options.plan.read_text()).items() if options.plan else ():
-        for name in [pattern] if pattern in plan else suites.select(plan, [pattern]):
-            plan[name] += map(Setting.parse, settings)
-    plan = {name: x or [Setting.parse("")] for name, x in plan.items() if x or not options.plan}
+        for name in [pattern] if pattern in names else suites.select(names, [pattern]):
+            plan.setdefault(name, []).extend(map(Setting.parse, settings))
+    plan = {name: settings or [Setting.parse("")] for name, settings in plan.items()}
     return _measure(options, list(plan), partial(replay.measure, options.corpus, plan))
 
 

@@ -20,6 +20,8 @@ tegula_tablegen(Dialect/Tile/TileOps.td .h -gen-op-decls .cpp -gen-op-defs)
 tegula_tablegen(Dialect/Block/BlockTypes.td
   Dialect.h -gen-dialect-decls Dialect.cpp -gen-dialect-defs
   .h -gen-typedef-decls .cpp -gen-typedef-defs
+  Enums.h -gen-enum-decls Enums.cpp -gen-enum-defs
   Attrs.h -gen-attrdef-decls Attrs.cpp -gen-attrdef-defs)
 tegula_tablegen(Dialect/Block/BlockOps.td .h -gen-op-decls .cpp -gen-op-defs)
+tegula_tablegen(Transforms/Passes.td .h -gen-pass-decls)
 add_public_tablegen_target(TegulaGenerated)

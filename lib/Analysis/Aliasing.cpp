@@ -1,6 +1,6 @@
 #include "tegula/Analysis/Aliasing.h"
 
-#include "tegula/Analysis/Junction.h"
+#include "tegula/Analysis/Phi.h"
 
 #include "llvm/ADT/SetVector.h"
 
@@ -18,8 +18,8 @@ Roots tegula::findRoots(Value pointer) {
   for (size_t next = 0; next < sources.size(); ++next) {
     Value value = sources[next];
     Operation *op = value.getDefiningOp();
-    if (std::optional<Junction> junction = findJunction(value)) {
-      for (OpOperand *source : junction->sources)
+    if (std::optional<Phi> phi = findPhi(value)) {
+      for (OpOperand *source : phi->sources)
         sources.insert(source->get());
     } else if (!op &&
                isa<func::FuncOp>(value.getParentRegion()->getParentOp())) {
@@ -192,7 +192,8 @@ Proof Separation::prove(Operation *earlier, Operation *later, Operation *loop,
     return areDisjoint(a.roots, b.roots);
   ArrayRef<int64_t> shape = tile::getShape(earlier->getOperand(0).getType());
   if (!a.pointers || !b.pointers || !a.pointers->wraps.empty() ||
-      !b.pointers->wraps.empty() ||
+      !b.pointers->wraps.empty() || a.pointers->base != b.pointers->base ||
+      variesIn(loop, a.pointers->base) ||
       shape != tile::getShape(later->getOperand(0).getType()))
     return false;
   const Polynomial &offset = a.pointers->offset;

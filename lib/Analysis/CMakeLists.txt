@@ -1,10 +1,12 @@
 tegula_library(TegulaAnalysis
   Aliasing.cpp
+  Allocation.cpp
+  Contiguity.cpp
   Extents.cpp
   Indexing.cpp
-  Junction.cpp
+  Loops.cpp
   MemoryOrder.cpp
-  Patterns.cpp
+  Phi.cpp
   Polynomial.cpp
   Products.cpp
   Ranges.cpp
@@ -12,5 +14,7 @@ tegula_library(TegulaAnalysis
   Scratch.cpp
   Settings.cpp
   Slice.cpp
+  Staging.cpp
+  Verifier.cpp
   Windows.cpp
   LINKS TegulaDialects TegulaTarget)

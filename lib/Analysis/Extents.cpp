@@ -11,15 +11,15 @@ SmallVector<int64_t> tegula::getExtents(Operation *op) {
     return tile::getShape(block::getTile(value.getType()));
   };
   SmallVector<int64_t> extents;
-  if (auto copy = dyn_cast<block::CopyWindowOp>(op)) {
+  if (auto copy = dyn_cast<block::TmaLoadOp>(op)) {
     extents.assign(getShape(copy.getBuffer()));
-  } else if (auto store = dyn_cast<block::StoreWindowOp>(op)) {
+  } else if (auto store = dyn_cast<block::TmaStoreOp>(op)) {
     extents.assign(getShape(store.getValue()));
   } else {
     extents.assign(getShape(op->getResult(0)));
     extents.push_back(getShape(op->getOperand(0)).back());
   }
-  if (auto given = op->getAttrOfType<DenseI64ArrayAttr>(kExtentsAttr))
+  if (auto given = op->getAttrOfType<DenseI64ArrayAttr>(block::kExtentsAttr))
     for (auto [extent, limit] : llvm::zip(extents, given.asArrayRef()))
       extent = std::clamp<int64_t>(limit, 1, extent);
   return extents;
@@ -27,7 +27,7 @@ SmallVector<int64_t> tegula::getExtents(Operation *op) {
 
 void tegula::setExtents(Operation *op, ArrayRef<int64_t> extents) {
   if (extents != ArrayRef<int64_t>(getExtents(op)))
-    op->setAttr(kExtentsAttr, Builder(op).getDenseI64ArrayAttr(extents));
+    op->setAttr(block::kExtentsAttr, Builder(op).getDenseI64ArrayAttr(extents));
 }
 
 bool tegula::isWithin(Index element, const Axes &axes,

@@ -55,23 +55,23 @@ static bool masks(Operation *op) {
 // The flow of values
 //===----------------------------------------------------------------------===//
 
-void Indexing::collectJunctions(func::FuncOp kernel) {
+void Indexing::collectPhis(func::FuncOp kernel) {
   kernel.walk([&](Operation *op) {
-    llvm::append_range(junctions, getJunctions(op));
+    llvm::append_range(phis, getPhis(op));
     if (!isa<tile::ReduceOp, tile::ScanOp>(op))
       return;
     Block &body = op->getRegion(0).front();
     for (auto [index, result] : llvm::enumerate(op->getResults()))
-      junctions.push_back(
+      phis.push_back(
           {{result, body.getArgument(index),
             body.getArgument(op->getNumResults() + index)},
            {&op->getOpOperand(index), &body.back().getOpOperand(index)}});
   });
-  for (const Junction &junction : junctions) {
-    for (Value value : junction.values)
-      junctionOfValue[value] = &junction;
-    for (OpOperand *source : junction.sources)
-      junctionOfSource[source] = &junction;
+  for (const Phi &phi : phis) {
+    for (Value value : phi.values)
+      phiOfValue[value] = &phi;
+    for (OpOperand *source : phi.sources)
+      phiOfSource[source] = &phi;
   }
 }
 
@@ -80,8 +80,8 @@ static bool computes(Operation *op) {
 }
 
 SmallVector<OpOperand *> Indexing::getSources(Value value) const {
-  if (const Junction *junction = getJunction(value))
-    return llvm::to_vector(junction->sources);
+  if (const Phi *phi = getPhi(value))
+    return llvm::to_vector(phi->sources);
   if (!computes(value.getDefiningOp()))
     return {};
   return llvm::to_vector(
@@ -89,8 +89,8 @@ SmallVector<OpOperand *> Indexing::getSources(Value value) const {
 }
 
 SmallVector<Value> Indexing::getResults(OpOperand &use) const {
-  if (const Junction *junction = getJunction(use))
-    return llvm::to_vector(junction->values);
+  if (const Phi *phi = getPhi(use))
+    return llvm::to_vector(phi->values);
   return computes(use.getOwner()) ? use.getOwner()->getResults()
                                   : SmallVector<Value>();
 }
@@ -185,15 +185,15 @@ void Indexing::findHashes(func::FuncOp kernel) {
       keys.insert(result);
   });
   // So is a variable that a loop keeps multiplying.
-  for (const Junction &junction : junctions) {
-    Operation *loop = junction.sources.back()->getOwner()->getParentOp();
-    if (!isa<LoopLikeOpInterface>(loop) || !isNarrow(junction.values[0]) ||
-        getCountedLoop(junction.values[0]))
+  for (const Phi &phi : phis) {
+    Operation *loop = phi.sources.back()->getOwner()->getParentOp();
+    if (!isa<LoopLikeOpInterface>(loop) || !isNarrow(phi.values[0]) ||
+        getCountedLoop(phi.values[0]))
       continue;
     auto staysInside = [&](OpOperand &use) {
       return keepsSize(use) && loop->isProperAncestor(use.getOwner());
     };
-    Values later(junction.values.begin(), junction.values.end());
+    Values later(phi.values.begin(), phi.values.end());
     Values earlier = later;
     followForward(later, staysInside);
     followBackward(earlier, staysInside);
@@ -208,7 +208,7 @@ void Indexing::findHashes(func::FuncOp kernel) {
 
 bool Indexing::seesWrapped(OpOperand &use) const {
   Operation *op = use.getOwner();
-  if (getJunction(use))
+  if (getPhi(use))
     return false;
   return fixesWidth(use) ||
          (hashes.contains(use.get()) && (readsHighBits(op) || masks(op))) ||
@@ -259,7 +259,7 @@ void Indexing::addReaders() {
 }
 
 Indexing::Indexing(func::FuncOp kernel) {
-  collectJunctions(kernel);
+  collectPhis(kernel);
   findHashes(kernel);
   kernel.walk([&](Operation *op) {
     for (OpOperand &use : op->getOpOperands()) {

@@ -22,7 +22,7 @@ bool tegula::commutes(tile::AtomicOp op) {
 bool tegula::observesOthers(Operation *op) {
   if (isa<tile::AtomicOp>(op))
     return !op->use_empty();
-  return isa<tile::LoadOp, tile::AssemblyOp, tile::CallOp>(op) &&
+  return isa<tile::LoadOp, tile::AssemblyOp, tile::CallOp, tile::ClockOp>(op) &&
          hasEffect<MemoryEffects::Write>(op);
 }
 

@@ -228,10 +228,9 @@ std::optional<Polynomial> Expander::expand(Value value, const LinearMap &view) {
   if (isa_and_nonnull<arith::RemSIOp, arith::SelectOp>(op) &&
       getElementTypeOrSelf(value).isInteger())
     return expandWrap(op, view);
-  auto argument = dyn_cast<BlockArgument>(value);
-  if (!argument || !isa<func::FuncOp>(argument.getOwner()->getParentOp()))
+  if (!isa<tile::PointerType>(value.getType()))
     return std::nullopt;
-  pointers.base = argument;
+  pointers.base = value;
   return Polynomial();
 }
 

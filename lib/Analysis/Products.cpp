@@ -1,7 +1,7 @@
 #include "tegula/Analysis/Products.h"
 
 #include "tegula/Analysis/Extents.h"
-#include "tegula/Analysis/Remarks.h"
+#include "tegula/Layout/SharedMemory.h"
 
 #include "llvm/ADT/SetVector.h"
 
@@ -29,96 +29,17 @@ static std::optional<MatrixType> classify(Type tile, bool allowsTf32) {
   return std::nullopt;
 }
 
-static bool hasTypes(tile::DotOp dot, const MatrixInstruction &row,
-                     bool allowsTf32) {
-  return classify(dot.getLhs().getType(), allowsTf32) == row.operands &&
-         classify(dot.getRhs().getType(), allowsTf32) == row.operands &&
-         classify(dot.getType(), false) == row.sum;
-}
-
-bool tegula::favorsRows(func::FuncOp kernel) {
-  SetVector<Value> reached;
-  kernel.walk([&](tile::DotOp dot) { reached.insert(dot); });
-  for (size_t next = 0; next < reached.size(); ++next) {
-    for (OpOperand &use : reached[next].getUses()) {
-      Operation *op = use.getOwner();
-      if (isa<tile::DotOp, tile::ReduceOp>(op) && use.getOperandNumber() == 0)
-        return true;
-      if (op->hasTrait<OpTrait::Elementwise>())
-        reached.insert_range(op->getResults());
-    }
-  }
-  return false;
-}
-
-const MatrixInstruction *
-tegula::findAsyncInstruction(tile::DotOp dot, const Settings &settings) {
-  for (const MatrixInstruction &row : settings.getChip().matrixInstructions)
-    if (row.isAsync() && settings.getWarps(dot) >= 1U << row.c.warps.size() &&
-        hasTypes(dot, row, dot.getPrecision() == tile::Precision::Tf32))
-      return &row;
-  return nullptr;
-}
-
-const MatrixInstruction *tegula::chooseInstruction(tile::DotOp dot,
-                                                   const Settings &settings,
-                                                   bool byRows) {
-  bool allowsTf32 = dot.getPrecision() == tile::Precision::Tf32;
-  ArrayRef<int64_t> a = dot.getLhs().getType().getShape();
-  ArrayRef<int64_t> c = dot.getType().getShape();
-  // Of the instructions that overhang the tiles or leave warps idle, the
-  // smallest wastes least.
-  const MatrixInstruction *smallest = nullptr;
-  auto getWaste = [&](const MatrixInstruction &row) {
-    return std::pair(std::max<int64_t>(row.k, a.back()), row.m);
-  };
-  for (const MatrixInstruction &row : settings.getChip().matrixInstructions) {
-    if (!hasTypes(dot, row, allowsTf32) ||
-        settings.getWarps(dot) < 1U << row.c.warps.size())
-      continue;
-    int64_t down = c[c.size() - 2] / row.m, across = c.back() / row.n;
-    bool employsAll = (byRows ? down : down * across) >= settings.getWarps(dot);
-    if (down && across && a.back() >= row.k &&
-        (row.isAsync() ? c.size() == 2 : employsAll))
-      return &row;
-    if (!row.isAsync() && (!smallest || getWaste(row) < getWaste(*smallest)))
-      smallest = &row;
-  }
-  return smallest;
-}
-
-void tegula::remarkOnInstruction(tile::DotOp dot,
-                                 const MatrixInstruction *chosen,
-                                 const Settings &settings) {
-  ArrayRef<MatrixInstruction> rows = settings.getChip().matrixInstructions;
-  const MatrixInstruction *best =
-      llvm::find_if(rows, [&](const MatrixInstruction &row) {
-        return hasTypes(dot, row, true);
-      });
-  if (chosen && (chosen->isAsync() || best == rows.end() || !best->isAsync()))
-    return;
-  auto remark = [&](const Twine &cause, const Twine &help) {
-    std::string miss =
-        chosen ? "does not use " + best->name : "uses no matrix instruction";
-    remarkOn(dot, "this dot " + miss + ": " + cause, help);
-  };
-  if (best == rows.end())
-    return remark("the chip has none for its types",
-                  "multiply float16 or bfloat16 tiles into a float32 sum");
-  unsigned warps = 1U << best->c.warps.size();
-  if (!hasTypes(dot, *best, dot.getPrecision() == tile::Precision::Tf32))
-    remark("the chip has none for float32 at full precision",
-           R"(pass input_precision="tf32", or "tf32x3" for nearly all bits)");
-  else if (int64_t k = dot.getLhs().getType().getShape().back(); k < best->k)
-    remark("its depth is only " + Twine(k),
-           "make the tiles at least " + Twine(best->k) + " long along K");
-  else if (settings.getWarps(dot) < warps)
-    remark("that takes " + Twine(warps) + " warps",
-           "launch with num_warps=" + Twine(warps) + " or more");
-  else
-    remark("that takes one matrix of at least " + Twine(best->m) + " x " +
-               Twine(best->n),
-           "use larger tiles, of two axes");
+SmallVector<const MatrixInstruction *>
+tegula::listInstructions(tile::DotOp dot, const Chip &chip,
+                         tile::Precision precision) {
+  bool allowsTf32 = precision == tile::Precision::Tf32;
+  SmallVector<const MatrixInstruction *> rows;
+  for (const MatrixInstruction &row : chip.matrixInstructions)
+    if (classify(dot.getLhs().getType(), allowsTf32) == row.operands &&
+        classify(dot.getRhs().getType(), allowsTf32) == row.operands &&
+        classify(dot.getType(), false) == row.accumulator)
+      rows.push_back(&row);
+  return rows;
 }
 
 Index tegula::follow(MatrixStep step, Matrix matrix, const Axes &axes) {
@@ -138,41 +59,138 @@ Bases tegula::follow(ArrayRef<MatrixStep> steps, Matrix matrix,
       steps, [&](MatrixStep step) { return follow(step, matrix, axes); });
 }
 
-static Axes getFactorAxes(block::MultiplyOp op, Matrix matrix) {
-  return block::getAxes(
-      (matrix == Matrix::A ? op.getLhs() : op.getRhs()).getType());
+std::optional<Product> Product::match(Operation *op, const Chip &chip) {
+  auto describe = [&](StringRef name, block::RegistersAttr layout,
+                      bool sharesLhs) {
+    Type tile = block::getTile(op->getResult(0).getType());
+    return Product{op, chip.findInstruction(name), tile,
+                   block::toLayout(layout, tile), sharesLhs};
+  };
+  auto hasBuffer = [&] {
+    return isa<block::BufferType>(op->getOperand(0).getType());
+  };
+  if (auto multiply = dyn_cast<block::MultiplyOp>(op))
+    return describe(multiply.getInstruction(), multiply.getLayout(),
+                    hasBuffer());
+  if (auto start = dyn_cast<block::StartMultiplyOp>(op))
+    return describe(
+        start.getInstruction(),
+        cast<block::RegistersAttr>(start.getType().getTile().getEncoding()),
+        hasBuffer());
+  if (!isa<tile::DotOp>(op))
+    return std::nullopt;
+  auto planned = op->getAttrOfType<block::ProductAttr>(block::kProductAttr);
+  if (!planned)
+    return std::nullopt;
+  return describe(planned.getInstruction(), planned.getLayout(),
+                  planned.getSharedLhs());
 }
 
-LinearMap tegula::getFactorRelation(block::MultiplyOp op, Matrix matrix) {
-  Axes sum = block::getAxes(op.getType());
-  Axes factor = getFactorAxes(op, matrix);
-  unsigned summed = sum.getRank() - (matrix == Matrix::A ? 1 : 2);
-  return LinearMap::dropping(sum.getBits(), sum.getMask(summed))
-      .then(LinearMap::dropping(factor.getBits(), factor.getMask(summed))
-                .reverse(sum.getBits()));
+LinearMap Product::getRelation(Matrix matrix) const {
+  Axes result = block::getAxes(tile);
+  Axes operand = block::getAxes(getOperand(matrix).getType());
+  unsigned depth = result.getRank() - (matrix == Matrix::A ? 1 : 2);
+  return LinearMap::dropping(result.getBits(), result.getMask(depth))
+      .then(LinearMap::dropping(operand.getBits(), operand.getMask(depth))
+                .reverse(result.getBits()));
 }
 
-RegisterLayout tegula::getFactorLayout(block::MultiplyOp op, Matrix matrix,
-                                       const Chip &chip) {
-  Axes axes = getFactorAxes(op, matrix);
-  RegisterLayout layout =
-      block::toLayout(op.getLayout(), op.getType())
-          .map(getFactorRelation(op, matrix), axes.getBits());
-  if (const MatrixInstruction *row = chip.findInstruction(op.getInstruction()))
-    layout.lanes =
-        follow((matrix == Matrix::A ? row->a : row->b).lanes, matrix, axes);
-  return layout;
+RegisterLayout Product::getOperandLayout(Matrix matrix) const {
+  Axes axes = block::getAxes(getOperand(matrix).getType());
+  RegisterLayout operand = layout.map(getRelation(matrix), axes.getBits());
+  if (instruction)
+    operand.lanes =
+        follow((matrix == Matrix::A ? instruction->a : instruction->b).lanes,
+               matrix, axes);
+  return operand;
 }
 
-Index tegula::findNeighbour(Value factor) {
+bool Product::suitsInstruction() const {
+  Type a = block::getTile(getOperand(Matrix::A).getType());
+  Type b = block::getTile(getOperand(Matrix::B).getType());
+  if (!instruction)
+    return getElementTypeOrSelf(a).isInteger() ==
+               getElementTypeOrSelf(tile).isInteger() &&
+           classify(a, false) == classify(b, false) && classify(a, false) &&
+           classify(tile, false) &&
+           tile::getElementBits(a) <= tile::getElementBits(tile);
+  const MatrixInstruction &row = *instruction;
+  bool isTf32 = row.operands == MatrixType::TF32;
+  Axes axes = block::getAxes(tile);
+  Bases together = follow(row.c.warps, Matrix::C, axes);
+  return classify(a, isTf32) == row.operands &&
+         classify(b, isTf32) == row.operands &&
+         classify(tile, false) == row.accumulator &&
+         layout.lanes == follow(row.c.lanes, Matrix::C, axes) &&
+         ArrayRef(layout.warps).take_front(together.size()) ==
+             ArrayRef(together) &&
+         !(joinBits(follow(row.c.elements, Matrix::C, axes)) &
+           ~layout.getRegisterMask()) &&
+         (!isAsync() ||
+          (axes.getRank() == 2 && axes.getExtent(0) >= row.m &&
+           axes.getExtent(1) >= row.n && tile::getShape(a).back() >= row.k));
+}
+
+unsigned Product::countRegisters(Matrix matrix) const {
+  if (matrix != Matrix::C)
+    return readsShared(matrix)
+               ? 0
+               : getOperandLayout(matrix).getRegisterCount() *
+                     tile::getElementBits(getOperand(matrix).getType()) / 32;
+  Axes axes = block::getAxes(tile);
+  SmallVector<int64_t> extents = getExtents(op);
+  size_t live =
+      llvm::count_if(llvm::seq(layout.getRegisterCount()), [&](unsigned reg) {
+        return isWithin(layout.getElement(reg), axes, extents);
+      });
+  return live * tile::getElementBits(tile) / 32;
+}
+
+SharedOperand::SharedOperand(Value operand, Matrix matrix,
+                             const MatrixInstruction &instruction)
+    : operand(operand), source(operand),
+      relation(
+          LinearMap::identity(block::getAxes(operand.getType()).getBits())),
+      depthAxis(matrix == Matrix::A), mayTranspose(instruction.transposes) {
+  while (isa_and_nonnull<tile::TransposeOp, tile::ReshapeOp, tile::HintOp>(
+      source.getDefiningOp())) {
+    if (auto step = block::getOperandRelation(source.getDefiningOp()))
+      relation = relation.then(*step);
+    source = source.getDefiningOp()->getOperand(0);
+  }
+}
+
+bool SharedOperand::isReadableFrom(const LinearMap &memory) const {
+  constexpr unsigned kMinRowBytes = 32;
+  Type tile = block::getTile(operand.getType());
+  std::optional<SwizzledBoxes> boxes = SwizzledBoxes::match(
+      relation.then(memory), block::getAxes(tile), tile::getElementBytes(tile));
+  return boxes && boxes->rowBytes >= kMinRowBytes &&
+         (boxes->innerAxis == depthAxis || mayTranspose);
+}
+
+LinearMap SharedOperand::chooseLayout() const {
+  Axes axes = block::getAxes(operand.getType());
+  unsigned bytes = tile::getElementBytes(operand.getType());
+  auto arrange = [&](unsigned inner) {
+    return relation.reverse(axes.getBits())
+        .then(SwizzledBoxes::widest(axes, inner, bytes).getLayout(axes, bytes));
+  };
+  // Keep contiguous what is contiguous in the source.
+  Index contiguous = std::max<Index>(findNeighbour(source), 1);
+  LinearMap memory = arrange(relation(axes.at(0, 1)) != contiguous);
+  return isReadableFrom(memory) ? memory : arrange(depthAxis);
+}
+
+Index tegula::findNeighbour(Value operand) {
   SetVector<Value> sources;
-  sources.insert(factor);
+  sources.insert(operand);
   for (size_t next = 0; next < sources.size(); ++next) {
     Operation *op = sources[next].getDefiningOp();
     if (!op || !isa<RankedTensorType>(sources[next].getType()))
       continue;
     if (isa<tile::LoadOp>(op))
-      return block::getAxes(factor.getType())
+      return block::getAxes(operand.getType())
           .at(block::getAccess(op).getAxis(), 1);
     if (auto read = dyn_cast<block::ReadOp>(op)) {
       LinearMap memory = read.getSource().getType().getLayout();
@@ -183,15 +201,4 @@ Index tegula::findNeighbour(Value factor) {
       sources.insert_range(op->getOperands());
   }
   return 0;
-}
-
-unsigned tegula::countSumRegisters(block::MultiplyOp op) {
-  RegisterLayout layout = block::toLayout(op.getLayout(), op.getType());
-  Axes axes = block::getAxes(op.getType());
-  SmallVector<int64_t> extents = getExtents(op);
-  size_t live =
-      llvm::count_if(llvm::seq(layout.getRegisterCount()), [&](unsigned reg) {
-        return isWithin(layout.getElement(reg), axes, extents);
-      });
-  return live * tile::getElementBits(op.getType()) / 32;
 }

@@ -1,6 +1,6 @@
 #include "tegula/Analysis/Ranges.h"
 
-#include "tegula/Analysis/Junction.h"
+#include "tegula/Analysis/Phi.h"
 
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -123,6 +123,16 @@ Interval Ranges::get(Value value) {
                        arith::ShLIOp, arith::TruncIOp, math::AbsIOp>(op))
     return range;
   return range.fitting(tile::getElementBits(value.getType()));
+}
+
+Proof Ranges::isNotNegative(Value value) {
+  Proof proof = get(value).isAtLeast(0);
+  if (proof.isPossible())
+    return proof;
+  if (scf::ForOp loop = getCountedLoop(value))
+    return isNotNegative(loop.getLowerBound());
+  auto most = value.getDefiningOp<arith::MaxSIOp>();
+  return most && getConstantInteger(most.getRhs()) >= 0;
 }
 
 Interval Ranges::getIdeal(Value value) {

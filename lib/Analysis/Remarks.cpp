@@ -50,7 +50,7 @@ void tegula::remarkOnMiss(Operation *op, const Settings &settings,
     if (settings.holds(Proof::when(condition)))
       continue;
     std::string text = spell(condition, op->getParentOfType<func::FuncOp>());
-    if (settings.getNumber(Settings::kChild))
+    if (settings.getOptions().isChild)
       return remarkOn(op, consequence + ": a child cannot count on " + text,
                       "state it with tl.multiple_of, or pass a tl.constexpr");
     return remarkOn(op, consequence + ": this launch does not have " + text,

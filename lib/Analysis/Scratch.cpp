@@ -26,13 +26,15 @@ static Bases findCommonRun(const RegisterLayout &from, const RegisterLayout &to,
   return tile::getElementBytes(tile) << longest.size() >= 4 ? longest : Bases();
 }
 
-Conversion tegula::planConversion(const RegisterLayout &from,
+Conversion tegula::planConversion(Operation *op, const RegisterLayout &from,
                                   const RegisterLayout &to, Type tile,
                                   const Chip &chip) {
+  unsigned room = block::getNumber(op, block::kRoomAttr) / op->getNumOperands();
   return Conversion::plan(from, to, tile::getElementBytes(tile),
                           chip.storesMatrices, chip.loadsMatrices,
                           chip.loadsMatrices ? Bases()
-                                             : findCommonRun(from, to, tile));
+                                             : findCommonRun(from, to, tile),
+                          room ? room : ~0U);
 }
 
 Partials Partials::plan(Operation *op, unsigned axis) {
@@ -59,8 +61,9 @@ Partials Partials::plan(Operation *op, unsigned axis) {
   return {local, relation, spread, gathered};
 }
 
-static unsigned getTileBytes(Type type) {
-  return tile::getElementBytes(type) << block::getAxes(type).getBits();
+uint64_t tegula::getTileBytes(Type tile) {
+  return uint64_t(tile::getElementBytes(tile))
+         << block::getAxes(tile).getBits();
 }
 
 bool tegula::tellsOtherHolders(Operation *op) {
@@ -79,7 +82,7 @@ Scratch tegula::getScratch(Operation *op, const Chip &chip) {
   return TypeSwitch<Operation *, Scratch>(op)
       .Case([&](block::ConvertOp convert) -> Scratch {
         Conversion plan = planConversion(
-            block::getLayout(convert.getSource().getType()),
+            op, block::getLayout(convert.getSource().getType()),
             block::getLayout(convert.getType()), convert.getType(), chip);
         return {plan.scratchBytes,
                 plan.kind == Conversion::Kind::BlockExchange};
@@ -89,7 +92,7 @@ Scratch tegula::getScratch(Operation *op, const Chip &chip) {
         Scratch scratch;
         for (Type type : op->getOperandTypes())
           scratch.bytes += llvm::alignTo(
-              planConversion(partials.spread, partials.gathered, type, chip)
+              planConversion(op, partials.spread, partials.gathered, type, chip)
                   .scratchBytes,
               kScratchAlignment);
         return scratch;

@@ -7,7 +7,8 @@ ArrayRef<StringLiteral> tegula::getOptimizationNames() {
   static constexpr StringLiteral kNames[] = {
       "vectorize", "pipeline", "windows",       "roles",      "persist",
       "overlap",   "rotate",   "window-stores", "multicast",  "spread",
-      "trim",      "reuse",    "shrink",        "load-ahead", "swap"};
+      "trim",      "reuse",    "shrink",        "load-ahead", "swap",
+      "restage",   "gang"};
   return kNames;
 }
 
@@ -24,10 +25,27 @@ static std::optional<LaunchValues> readSample(ArrayRef<int64_t> numbers,
   return sample;
 }
 
+static Options readOptions(ModuleOp module) {
+  Options options;
+  auto read = [&](StringRef name, auto &field) {
+    if (module->hasAttr(name))
+      field = block::getNumber(module, name);
+  };
+  read(block::kWarpsAttr, options.warps);
+  read(block::kStagesAttr, options.stages);
+  read(block::kMaxRegistersAttr, options.maxRegisters);
+  read(block::kMaxSharedBytesAttr, options.maxSharedBytes);
+  read(block::kUnfusedAttr, options.isUnfused);
+  read(block::kSimulatedAttr, options.isSimulated);
+  read(block::kChildAttr, options.isChild);
+  return options;
+}
+
 FailureOr<Settings> Settings::read(func::FuncOp kernel) {
   Settings settings;
+  settings.kernel = kernel;
   ModuleOp module = settings.module = kernel->getParentOfType<ModuleOp>();
-  auto target = module->getAttrOfType<StringAttr>(kTarget);
+  auto target = module->getAttrOfType<StringAttr>(block::kTargetAttr);
   settings.chip = findChip(target ? target.getValue() : getDefaultChip().name);
   if (!settings.chip)
     return kernel.emitError()
@@ -36,82 +54,68 @@ FailureOr<Settings> Settings::read(func::FuncOp kernel) {
                                          [](const Chip &c) { return c.name; }),
                          ", ");
 
-  unsigned warps =
-      settings.getWarps(kernel) / std::max(settings.getNumber(kSpread), 1U);
+  settings.options = readOptions(module);
+  unsigned warps = settings.options.warps;
   unsigned maxWarps = settings.chip->maxThreads / settings.chip->warpSize;
   if (!llvm::isPowerOf2_32(warps) || warps > maxWarps)
     return kernel.emitError() << "num_warps must be a power of two up to "
                               << maxWarps << ", got " << warps;
 
-  if (auto names = module->getAttrOfType<ArrayAttr>(kDisabled))
-    for (Attribute name : names)
-      if (!isa<StringAttr>(name) ||
-          !llvm::is_contained(getOptimizationNames(),
-                              cast<StringAttr>(name).getValue()))
+  if (auto names = module->getAttrOfType<ArrayAttr>(block::kDisabledAttr))
+    for (StringAttr name : names.getAsRange<StringAttr>())
+      if (!llvm::is_contained(getOptimizationNames(), name.getValue()))
         return kernel.emitError()
                << "cannot disable " << name << "; the optimisations are "
                << llvm::join(getOptimizationNames(), ", ");
 
-  if (auto numbers = module->getAttrOfType<DenseI64ArrayAttr>(kSample)) {
+  if (auto numbers =
+          module->getAttrOfType<DenseI64ArrayAttr>(block::kSampleAttr)) {
     settings.sample = readSample(numbers, kernel.getNumArguments());
     if (!settings.sample)
       return kernel.emitError("the sample launch does not fit the arguments");
   }
-  for (auto [name, list] : {std::pair(kOpaque, &settings.opaque),
-                            {kUnaligned, &settings.unaligned}})
+  for (auto [name, list] : {std::pair(block::kOpaqueAttr, &settings.opaque),
+                            {block::kUnalignedAttr, &settings.unaligned}})
     if (auto arguments = module->getAttrOfType<DenseI64ArrayAttr>(name))
       *list = arguments;
   return settings;
+}
+
+block::PlanAttr Settings::getPlan() const {
+  if (auto plan = kernel->getAttrOfType<block::PlanAttr>(block::kPlanAttr))
+    return plan;
+  unsigned registers = chip->getRegisterLimit(options.warps);
+  if (options.maxRegisters)
+    registers = std::min(registers, options.maxRegisters);
+  return block::PlanAttr::get(kernel->getContext(), options.warps, registers, 1,
+                              options.maxRegisters, 0, 0,
+                              block::ProgramOrder::OneEach, 1, false);
 }
 
 unsigned Settings::getWarps(Operation *op) const {
   for (; op->getParentOp(); op = op->getParentOp())
     if (auto roles = dyn_cast<block::RolesOp>(op->getParentOp()))
       return roles.getWarps()[op->getParentRegion()->getRegionNumber()];
-  return getNumber(kWarps, 4);
-}
-
-int64_t Settings::getRegisters() const {
-  return std::min(
-      getNumber(kMaxRegisters) ? getNumber(kMaxRegisters) : 256,
-      chip->registersPerMultiprocessor /
-          (getNumber(kWarps, 4) / getNumber(kSpread, 1) * chip->warpSize));
+  return getPlan().getWarps();
 }
 
 unsigned Settings::getSharedLimit() const {
-  unsigned cap = getNumber(kMaxSharedBytes);
-  return std::min(cap ? cap : ~0U, chip->sharedBytesPerBlock);
-}
-
-unsigned Settings::getStages(scf::ForOp loop) const {
-  auto own = loop->getAttrOfType<IntegerAttr>("tile.num_stages");
-  return std::min<int64_t>(own ? std::max<int64_t>(own.getInt(), 0)
-                               : getNumber(kStages, 3),
-                           getNumber(kMaxStages, 64));
+  return std::min(options.maxSharedBytes ? options.maxSharedBytes : ~0U,
+                  chip->sharedBytesPerBlock);
 }
 
 bool Settings::allows(Optimization optimization) const {
-  auto names = module->getAttrOfType<ArrayAttr>(kDisabled);
+  auto names = module->getAttrOfType<ArrayAttr>(block::kDisabledAttr);
   return !names ||
          !llvm::is_contained(names.getAsValueRange<StringAttr>(),
                              getOptimizationNames()[unsigned(optimization)]);
 }
 
-unsigned Settings::getNumber(StringRef name, unsigned otherwise) const {
-  auto number = module->getAttrOfType<IntegerAttr>(name);
-  return number ? number.getInt() : otherwise;
-}
-
-void Settings::setNumber(StringRef name, unsigned number) {
-  module->setAttr(name, Builder(module).getI64IntegerAttr(number));
-}
-
 std::vector<Expression> Settings::getExpressions(StringRef name) const {
   std::vector<Expression> expressions;
   if (auto texts = module->getAttrOfType<ArrayAttr>(name))
-    for (Attribute text : texts)
-      if (auto string = dyn_cast<StringAttr>(text))
-        expressions.push_back(Expression::parse(string.getValue()).value_or(0));
+    for (StringRef text : texts.getAsValueRange<StringAttr>())
+      expressions.push_back(Expression::parse(text).value_or(0));
   return expressions;
 }
 
@@ -186,11 +190,11 @@ const Proof &Settings::choose(const Proof &a, const Proof &b) const {
 void Settings::require(const Proof &proof) {
   for (const Expression &condition : proof.getConditions())
     if (!ignoresGrid || !readsGrid(condition))
-      append(kGuards, condition);
+      append(block::kGuardsAttr, condition);
 }
 
 bool Settings::isGuarded(const Proof &proof) const {
-  auto guards = module->getAttrOfType<ArrayAttr>(kGuards);
+  auto guards = module->getAttrOfType<ArrayAttr>(block::kGuardsAttr);
   return proof.isPossible() &&
          llvm::all_of(proof.getConditions(), [&](const Expression &condition) {
            return guards &&
@@ -199,15 +203,26 @@ bool Settings::isGuarded(const Proof &proof) const {
          });
 }
 
-bool Settings::rely(const Proof &proof) {
-  if (holds(proof)) {
-    require(proof);
-    return true;
-  }
+void Settings::noteMiss(const Proof &proof) {
   if (sample && proof.isPossible() &&
       llvm::all_of(proof.getConditions(),
-                   [&](const Expression &each) { return permits(each); })) {
-    append(kMissed, proof.getConjunction());
-  }
-  return false;
+                   [&](const Expression &each) { return permits(each); }))
+    append(block::kMissedAttr, proof.getConjunction());
+}
+
+bool Settings::rely(const Proof &proof) {
+  bool isTrue = holds(proof);
+  isTrue ? require(proof) : noteMiss(proof);
+  return isTrue;
+}
+
+bool Settings::prefersAtMost(const Expression &a, const Expression &b) {
+  bool isTrue = holds(isAtMost(a, b));
+  noteMiss(isTrue ? isAtMost(b + 1, a) : isAtMost(a, b));
+  return isTrue;
+}
+
+Expression tegula::countPrograms() {
+  auto getGrid = [](int axis) { return Expression::leaf(Kind::Grid, axis); };
+  return getGrid(0) * getGrid(1) * getGrid(2);
 }

@@ -27,6 +27,8 @@ void Slice::visit(Operation *op) {
         {loop.getLowerBound(), loop.getUpperBound(), loop.getStep()});
     return;
   }
+  if (auto loop = dyn_cast<scf::WhileOp>(op))
+    return pending.push_back(loop.getConditionOp().getCondition());
   llvm::append_range(pending, op->getOperands());
   if (isa<scf::IfOp>(op))
     return;
@@ -54,6 +56,15 @@ void Slice::visit(Value value) {
     values.insert(loop.getResult(index));
     pending.append({loop.getRegionIterArg(index), loop.getInitArgs()[index],
                     loop.getYieldedValues()[index]});
+  } else if (auto open = dyn_cast<scf::WhileOp>(op)) {
+    unsigned index = argument ? argument.getArgNumber()
+                              : cast<OpResult>(value).getResultNumber();
+    if (argument && argument.getOwner() == open.getBeforeBody())
+      pending.append(
+          {open.getInits()[index], open.getYieldOp().getOperand(index)});
+    else
+      pending.append({open.getResult(index), open.getAfterArguments()[index],
+                      open.getConditionOp().getArgs()[index]});
   } else if (auto branch = dyn_cast<scf::IfOp>(op)) {
     unsigned index = cast<OpResult>(value).getResultNumber();
     pending.append({branch.thenYield().getOperand(index),
@@ -61,11 +72,11 @@ void Slice::visit(Value value) {
   }
 }
 
-SmallVector<unsigned> Slice::getKept(Operation *op) const {
+SmallVector<unsigned> Slice::getKept(ValueRange all) const {
   SmallVector<unsigned> kept;
-  for (OpResult result : op->getResults())
-    if (contains(result))
-      kept.push_back(result.getResultNumber());
+  for (auto [index, value] : llvm::enumerate(all))
+    if (contains(value))
+      kept.push_back(index);
   return kept;
 }
 
@@ -81,20 +92,25 @@ void Slice::clone(Block &block, OpBuilder &builder, IRMapping &mapping) const {
   for (Operation &op : block.without_terminator()) {
     if (!contains(&op))
       continue;
-    if (!isa<scf::ForOp, scf::IfOp>(op)) {
+    if (!takesInPart(&op)) {
       builder.clone(op, mapping);
       continue;
     }
+    auto counted = dyn_cast<scf::ForOp>(op);
+    auto open = dyn_cast<scf::WhileOp>(op);
     SmallVector<unsigned> kept = getKept(&op);
+    SmallVector<unsigned> carried =
+        open ? getKept(open.getBeforeArguments()) : kept;
     SmallVector<Value> results = pick(op.getResults(), kept, {});
     OperationState state(op.getLoc(), op.getName());
     state.addTypes(ValueRange(results).getTypes());
     state.addAttributes(op.getAttrs());
-    auto loop = dyn_cast<scf::ForOp>(op);
-    for (Value control : op.getOperands().take_front(loop ? 3 : 1))
+    unsigned controls = counted ? 3 : !open;
+    for (Value control : op.getOperands().take_front(controls))
       state.addOperands(mapping.lookupOrDefault(control));
-    if (loop)
-      state.addOperands(pick(loop.getInitArgs(), kept, mapping));
+    if (counted || open)
+      state.addOperands(
+          pick(op.getOperands().drop_front(controls), carried, mapping));
 
     for (Region &region : op.getRegions()) {
       Region *copy = state.addRegion();
@@ -102,7 +118,7 @@ void Slice::clone(Block &block, OpBuilder &builder, IRMapping &mapping) const {
         continue;
       copy->emplaceBlock();
       for (BlockArgument argument : region.getArguments())
-        if (argument.getArgNumber() == 0 || contains(argument))
+        if ((counted && argument.getArgNumber() == 0) || contains(argument))
           mapping.map(argument,
                       copy->addArgument(argument.getType(), argument.getLoc()));
     }
@@ -112,9 +128,14 @@ void Slice::clone(Block &block, OpBuilder &builder, IRMapping &mapping) const {
         continue;
       OpBuilder inner = OpBuilder::atBlockEnd(&to.front());
       clone(from.front(), inner, mapping);
-      Operation *yield = from.front().getTerminator();
-      scf::YieldOp::create(inner, yield->getLoc(),
-                           pick(yield->getOperands(), kept, mapping));
+      Operation *end = from.front().getTerminator();
+      if (auto test = dyn_cast<scf::ConditionOp>(end))
+        scf::ConditionOp::create(inner, end->getLoc(),
+                                 mapping.lookupOrDefault(test.getCondition()),
+                                 pick(test.getArgs(), kept, mapping));
+      else
+        scf::YieldOp::create(inner, end->getLoc(),
+                             pick(end->getOperands(), carried, mapping));
     }
     mapping.map(results, copy->getResults());
   }

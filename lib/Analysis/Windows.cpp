@@ -1,6 +1,7 @@
 #include "tegula/Analysis/Windows.h"
 
 #include "tegula/Analysis/Extents.h"
+#include "tegula/Runtime/LaunchPlan.h"
 
 #include <numeric>
 
@@ -14,13 +15,16 @@ constexpr int64_t kMinRowBytes = 32, kMaxRowBytes = 128;
 constexpr int64_t kBoxAlignment = 128;
 constexpr int64_t kMaxBoxSide = 256;
 constexpr int64_t kMaxCoordinate = INT32_MAX - (1 << 20);
+/// Each of the two dimensions that reach any address takes so many of its bits.
+constexpr unsigned kHalfBits = 30;
 constexpr int64_t kMaxStrideBytes = (int64_t(1) << 40) - 1;
 
 namespace {
 class WindowFinder {
 public:
-  WindowFinder(Operation *access, Patterns &patterns, const Settings &settings)
-      : access(access), patterns(patterns), settings(settings),
+  WindowFinder(Operation *access, Contiguity &contiguity,
+               const Settings &settings)
+      : access(access), contiguity(contiguity), settings(settings),
         axes(block::getAxes(access->getOperand(0).getType())),
         elementBytes(tile::getElementBytes(
             tile::getPointeeTile(access->getOperand(0).getType()))) {}
@@ -31,14 +35,16 @@ private:
   bool collectBounds(const AffinePointers &pointers);
   bool addLimit(unsigned axis, int64_t limit);
   void addDimension(unsigned axis, Polynomial &offset);
-  void addRemainder(const Polynomial &offset);
+  bool addBoundedAxis(unsigned axis, Polynomial &origin, Expression &extent);
+  void addRemainder(bool isOfArgument);
 
   bool isKnownAtLaunch(const Term &term);
   Expression evaluate(const Polynomial &polynomial);
   Proof isAligned(const Polynomial &elements);
+  Proof isNotNegative(const Polynomial &index);
 
   Operation *access;
-  Patterns &patterns;
+  Contiguity &contiguity;
   const Settings &settings;
   Axes axes;
   int64_t elementBytes;
@@ -53,12 +59,13 @@ private:
 
 bool WindowFinder::isKnownAtLaunch(const Term &term) {
   return llvm::all_of(term.factors, [&](Value factor) {
-    return patterns.ranges.getLaunchValue(factor).has_value();
+    return contiguity.ranges.getLaunchValue(factor).has_value();
   });
 }
 
 Expression WindowFinder::evaluate(const Polynomial &polynomial) {
-  std::optional<Expression> value = polynomial.getLaunchValue(patterns.ranges);
+  std::optional<Expression> value =
+      polynomial.getLaunchValue(contiguity.ranges);
   window.given &= value.has_value();
   return value.value_or(0);
 }
@@ -71,10 +78,21 @@ Proof WindowFinder::isAligned(const Polynomial &elements) {
         std::gcd(kGrainBytes, term.coefficient % kGrainBytes * elementBytes);
     Proof best = missing == 1;
     for (Value factor : term.factors)
-      best = settings.choose(best, patterns.isMultiple(factor, missing));
+      best = settings.choose(best, contiguity.isMultiple(factor, missing));
     all &= best;
   }
   return all;
+}
+
+Proof WindowFinder::isNotNegative(const Polynomial &index) {
+  Proof eachTerm = true;
+  for (const Term &term : index.getTerms()) {
+    eachTerm &= term.coefficient > 0;
+    for (Value factor : term.factors)
+      eachTerm &= contiguity.ranges.isNotNegative(factor);
+  }
+  return settings.choose(eachTerm,
+                         index.getRange(contiguity.ranges).isAtLeast(0));
 }
 
 bool WindowFinder::collectBounds(const AffinePointers &pointers) {
@@ -131,35 +149,60 @@ bool WindowFinder::addLimit(unsigned axis, int64_t limit) {
   return true;
 }
 
-void WindowFinder::addDimension(unsigned axis, Polynomial &offset) {
-  Polynomial stride = offset.getCoefficient(axis);
-  Polynomial origin;
-  Expression extent = axes.getExtent(axis);
-  if (upper.contains(axis)) {
-    origin = lower.contains(axis) ? lower[axis]
-                                  : upper[axis].filter([&](const Term &term) {
-                                      return !isKnownAtLaunch(term);
-                                    });
-    extent = evaluate(origin - upper[axis]);
-    window.given &= isAtMost(1, extent) & isAtMost(extent, kMaxCoordinate);
-  }
+/// For an axis that ends where the array does. False if the launch does not
+/// know where that is, or that the tile starts within reach.
+bool WindowFinder::addBoundedAxis(unsigned axis, Polynomial &origin,
+                                  Expression &extent) {
+  Polynomial start = lower.contains(axis)
+                         ? lower[axis]
+                         : upper[axis].filter([&](const Term &term) {
+                             return !isKnownAtLaunch(term);
+                           });
+  std::optional<Expression> end =
+      (start - upper[axis]).getLaunchValue(contiguity.ranges);
+  if (!end)
+    return false;
+  Proof given = isAtMost(1, *end) & isAtMost(*end, kMaxCoordinate);
   // Below zero a load gives zeros, as its mask would; a store is refused.
-  bool isNarrow = llvm::all_of(origin.getTerms(), [](const Term &term) {
+  bool isNarrow = llvm::all_of(start.getTerms(), [](const Term &term) {
     return llvm::all_of(term.factors,
                         [](Value f) { return f.getType().isInteger(32); });
   });
   if (!lower.contains(axis) || !isNarrow || !isa<tile::LoadOp>(access)) {
-    Interval range = origin.getRange(patterns.ranges);
-    window.given &= range.isAtLeast(0) & isAtMost(range.high, kMaxCoordinate);
+    Interval range = start.getRange(contiguity.ranges);
+    given &= range.isAtLeast(0) & isAtMost(range.high, kMaxCoordinate);
   }
-  window.given &= upper.contains(axis) || !lower.contains(axis);
+  if (order.empty())
+    given &= isAligned(start);
+  // TMA writes whole grains, even past the end of a row.
+  if (order.empty() && !isa<tile::LoadOp>(access))
+    given &= isEqual(*end * elementBytes % kGrainBytes, 0);
+  if (!settings.holds(given))
+    return false;
+  window.given &= given;
+  origin = start;
+  extent = *end;
+  return true;
+}
+
+void WindowFinder::addDimension(unsigned axis, Polynomial &offset) {
+  Polynomial stride = offset.getCoefficient(axis);
+  Window::Coordinate coordinate;
+  Expression extent = axes.getExtent(axis);
+  if (!upper.contains(axis) || addBoundedAxis(axis, coordinate.value, extent)) {
+    window.given &= upper.contains(axis) || !lower.contains(axis);
+    offset = offset - stride * coordinate.value;
+  } else {
+    coordinate = {Polynomial() - upper[axis], axes.getExtent(axis), stride};
+    if (lower.contains(axis))
+      window.given &= isNotNegative(lower[axis]);
+    if (order.empty())
+      window.given &= isAligned(upper[axis]);
+  }
 
   if (order.empty()) {
-    window.given &= isEqual(evaluate(stride), 1) & isAligned(origin) &
+    window.given &= isEqual(evaluate(stride), 1) &
                     (axes.getExtent(axis) * elementBytes >= kGrainBytes);
-    // The engine writes whole grains, even past the end of a row.
-    if (!isa<tile::LoadOp>(access))
-      window.given &= isEqual(extent * elementBytes % kGrainBytes, 0);
   } else {
     Expression bytes = evaluate(stride) * elementBytes;
     window.given &= isEqual(bytes % kGrainBytes, 0) & isAtMost(1, bytes) &
@@ -167,39 +210,62 @@ void WindowFinder::addDimension(unsigned axis, Polynomial &offset) {
                     (axes.getExtent(axis) <= kMaxBoxSide);
     strides.push_back(bytes);
   }
-  offset = offset - stride * (origin + Term{1, {}, int(axis)});
+  offset = offset - stride * Term{1, {}, int(axis)};
   order.push_back(axis);
   extents.push_back(extent);
-  window.origin.push_back(origin);
+  window.origin.push_back(coordinate);
 }
 
-void WindowFinder::addRemainder(const Polynomial &offset) {
-  if (offset.getTerms().empty() && window.conditions.empty())
+void WindowFinder::addRemainder(bool isOfArgument) {
+  bool isFixed = isOfArgument &&
+                 llvm::none_of(window.origin,
+                               [](const auto &each) { return each.extent; });
+  if (isFixed && window.offset.getTerms().empty() && window.conditions.empty())
     return;
-  Interval range = offset.getRange(patterns.ranges);
-  Expression extent = range.high / (kGrainBytes / elementBytes) + 1;
-  window.given &=
-      range.isAtLeast(0) & isAligned(offset) & isAtMost(extent, kMaxCoordinate);
-  extents.push_back(extent);
+  window.given &= isAligned(window.offset);
   strides.push_back(kGrainBytes);
-  window.origin.push_back(offset * Term{elementBytes});
+  Interval range = window.offset.getRange(contiguity.ranges);
+  Expression extent = range.high / (kGrainBytes / elementBytes) + 1;
+  if (Proof isNear = range.isAtLeast(0) & isAtMost(extent, kMaxCoordinate);
+      isFixed && settings.holds(isNear)) {
+    window.given &= isNear;
+    extents.push_back(extent);
+    return;
+  }
+  extents.append(2, int64_t(1) << kHalfBits);
+  strides.push_back(kGrainBytes << kHalfBits);
 }
 
 Window WindowFinder::find() {
   std::optional<AffinePointers> pointers =
       expandPointers(access->getOperand(0));
-  if (!pointers || !axes.getRank() || !collectBounds(*pointers))
+  // Any array will do to measure other addresses from.
+  auto kernel = access->getParentOfType<func::FuncOp>();
+  BlockArgument *anchor = llvm::find_if(kernel.getArguments(), [](Value each) {
+    return isa<tile::PointerType>(each.getType());
+  });
+  if (!pointers || !pointers->base || anchor == kernel.getArguments().end() ||
+      !axes.getRank() || !collectBounds(*pointers))
     return {};
-  window.given = patterns.isMultiple(pointers->base, kGrainBytes);
+  BlockArgument *own = llvm::find(kernel.getArguments(), pointers->base);
+  bool isOfArgument = own != kernel.getArguments().end();
+  anchor = isOfArgument ? own : anchor;
+  Expression address =
+      Expression::leaf(Expression::Op::Argument, anchor->getArgNumber());
+  window.base = pointers->base;
+  window.given = contiguity.isMultiple(pointers->base, kGrainBytes) &
+                 contiguity.isMultiple(*anchor, kGrainBytes) &
+                 (isOfArgument ? Proof(true) : isAtMost(1, address));
   for (Value dividend : pointers->dividends)
-    window.given &= patterns.ranges.get(dividend).isAtLeast(0);
+    window.given &= contiguity.ranges.get(dividend).isAtLeast(0);
   unsigned inner = block::getAccess(access).getAxis();
-  addDimension(inner, pointers->offset);
+  window.offset = pointers->offset;
+  addDimension(inner, window.offset);
   for (unsigned axis = axes.getRank(); axis--;)
     if (axis != inner && axes.getExtent(axis) > 1)
-      addDimension(axis, pointers->offset);
-  addRemainder(pointers->offset);
-  window.given &= extents.size() <= 5;
+      addDimension(axis, window.offset);
+  addRemainder(isOfArgument);
+  window.given &= extents.size() <= TensorMap::kMaxRank;
 
   Builder builder(access);
   auto spell = [&](ArrayRef<Expression> expressions) {
@@ -208,39 +274,79 @@ Window WindowFinder::find() {
           return builder.getStringAttr(expression.str());
         }));
   };
-  unsigned argument = pointers->base.getArgNumber();
-  window.array = block::WindowAttr::get(
-      builder.getContext(), argument,
-      builder.getStringAttr(
-          Expression::leaf(Expression::Op::Argument, argument).str()),
-      spell(extents), spell(strides), order);
+  window.array =
+      block::WindowAttr::get(builder.getContext(), anchor->getArgNumber(),
+                             builder.getStringAttr(address.str()),
+                             spell(extents), spell(strides), order);
   return window;
 }
 
-Window tegula::findWindow(Operation *access, Patterns &patterns,
+Window tegula::findWindow(Operation *access, Contiguity &contiguity,
                           const Settings &settings) {
-  return WindowFinder(access, patterns, settings).find();
+  return WindowFinder(access, contiguity, settings).find();
 }
 
-SmallVector<Value> Window::buildOrigin(OpBuilder &builder, Location loc) const {
-  Type i32 = builder.getI32Type();
-  size_t tileDimensions = array.getAxes().size();
+SmallVector<Value> Window::buildOrigin(OpBuilder &outer, Location loc) const {
+  ImplicitLocOpBuilder builder(loc, outer);
+  Type i32 = builder.getI32Type(), i64 = builder.getI64Type();
+  auto constant = [&](int64_t value, unsigned bits = 64) -> Value {
+    return arith::ConstantIntOp::create(builder, value, bits);
+  };
+  auto narrow = [&](Value wide) {
+    return builder.createOrFold<arith::TruncIOp>(i32, wide);
+  };
   SmallVector<Value> coordinates;
-  for (const Polynomial &coordinate :
-       ArrayRef(origin).take_front(tileDimensions))
-    coordinates.push_back(coordinate.build(builder, loc, i32));
-  if (origin.size() == tileDimensions)
+  Polynomial rest = offset;
+  for (const auto &[value, extent, stride] : origin) {
+    if (!extent) {
+      coordinates.push_back(value.build(builder, loc, i32));
+      continue;
+    }
+    Value masked = (Polynomial(Term{extent}) - value).build(builder, loc, i64);
+    masked = arith::MinSIOp::create(builder, masked, constant(extent));
+    coordinates.push_back(
+        narrow(arith::MaxSIOp::create(builder, masked, constant(0))));
+    rest = rest - stride * Term{1, {coordinates.back()}};
+  }
+  size_t further = array.getExtents().size() - origin.size();
+  if (!further)
     return coordinates;
 
-  Value grains = builder.createOrFold<arith::ShRSIOp>(
-      loc, origin.back().build(builder, loc, builder.getI64Type()),
-      arith::ConstantIntOp::create(builder, loc, llvm::Log2_64(kGrainBytes),
-                                   64));
-  grains = builder.createOrFold<arith::TruncIOp>(loc, i32, grains);
+  int64_t elementBytes =
+      tile::getElementBytes(tile::getPointeeTile(base.getType()));
+  Value bytes = (rest * Term{elementBytes}).build(builder, loc, i64);
+  Value anchor = builder.getBlock()
+                     ->getParent()
+                     ->getParentOfType<func::FuncOp>()
+                     .getArgument(array.getArgument());
+  if (base != anchor) {
+    Value to = tile::CastPointerOp::create(builder, i64, base);
+    Value from = tile::CastPointerOp::create(builder, i64, anchor);
+    bytes = arith::AddIOp::create(builder, bytes,
+                                  arith::SubIOp::create(builder, to, from));
+  }
+  auto getBits = [&](unsigned first) {
+    return narrow(builder.createOrFold<arith::ShRUIOp>(bytes, constant(first)));
+  };
+  unsigned grainBits = llvm::Log2_64(kGrainBytes);
+  Value grains = getBits(grainBits);
+  if (further == 2)
+    grains = arith::AndIOp::create(builder, grains,
+                                   constant((1 << kHalfBits) - 1, 32));
   for (Value condition : conditions)
-    grains = arith::SelectOp::create(
-        builder, loc, condition, grains,
-        arith::ConstantIntOp::create(builder, loc, kMaxCoordinate, 32));
+    grains = arith::SelectOp::create(builder, condition, grains,
+                                     constant(kMaxCoordinate, 32));
   coordinates.push_back(grains);
+  if (further == 2)
+    coordinates.push_back(getBits(grainBits + kHalfBits));
   return coordinates;
+}
+
+bool tegula::canHalve(block::WindowAttr window, ArrayRef<int64_t> extents,
+                      Type tile) {
+  // A half must keep the swizzle's alignment.
+  constexpr int64_t kMinRows = 16;
+  ArrayRef<int64_t> axes = window.getAxes();
+  return axes.size() == 2 && extents == tile::getShape(tile) &&
+         extents[axes[1]] >= kMinRows;
 }

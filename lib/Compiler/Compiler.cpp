@@ -1,9 +1,11 @@
 #include "tegula/Compiler/Compiler.h"
 
+#include "Dumps.h"
 #include "Limits.h"
 
 #include "tegula/Analysis/Remarks.h"
 #include "tegula/Analysis/Scratch.h"
+#include "tegula/Analysis/Verifier.h"
 #include "tegula/Lowering/Lowering.h"
 #include "tegula/Transforms/Passes.h"
 
@@ -17,35 +19,41 @@ using Kind = tegula::Diagnostic::Kind;
 
 static void applyOptions(ModuleOp module, const CompileOptions &options) {
   Builder builder(module);
-  module->setAttr(Settings::kTarget, builder.getStringAttr(options.target));
+  module->setAttr(block::kTargetAttr, builder.getStringAttr(options.target));
   for (auto [name, number] :
-       {std::pair(Settings::kWarps, options.numWarps),
-        {Settings::kStages, options.numStages},
-        {Settings::kMaxRegisters, options.maxRegisters},
-        {Settings::kUnfused, !options.fuseFloatOps},
-        {Settings::kMaxSharedBytes, options.maxSharedBytes},
-        {Settings::kLargeArrays, options.largeArrays},
-        {Settings::kSimulated, options.checksPromises}})
+       {std::pair(block::kWarpsAttr, options.numWarps),
+        {block::kStagesAttr, options.numStages},
+        {block::kMaxRegistersAttr, options.maxRegisters},
+        {block::kUnfusedAttr, !options.fuseFloatOps},
+        {block::kMaxSharedBytesAttr, options.maxSharedBytes},
+        {block::kLargeArraysAttr, options.largeArrays},
+        {block::kSimulatedAttr, options.checksPromises}})
     module->setAttr(name, builder.getI64IntegerAttr(number));
   if (!options.disabled.empty())
-    module->setAttr(Settings::kDisabled,
+    module->setAttr(block::kDisabledAttr,
                     builder.getStrArrayAttr(
                         llvm::to_vector_of<StringRef>(options.disabled)));
+  NamedAttrList insisted;
+  for (const auto &[name, number] : options.insisted)
+    insisted.set(name, builder.getI64IntegerAttr(number));
+  if (!insisted.empty())
+    module->setAttr(block::kInsistedAttr,
+                    insisted.getDictionary(module.getContext()));
   if (!options.sample)
     return;
-  for (auto [name, list] : {std::pair(Settings::kOpaque, &options.opaque),
-                            {Settings::kUnaligned, &options.unaligned}})
+  for (auto [name, list] : {std::pair(block::kOpaqueAttr, &options.opaque),
+                            {block::kUnalignedAttr, &options.unaligned}})
     if (!list->empty())
       module->setAttr(name, builder.getDenseI64ArrayAttr(*list));
   std::vector<int64_t> numbers = options.sample->arguments;
   llvm::append_range(numbers, options.sample->grid);
   for (Storage storage : options.sample->storages)
     numbers.insert(numbers.end(), {storage.begin, storage.end});
-  module->setAttr(Settings::kSample, builder.getDenseI64ArrayAttr(numbers));
+  module->setAttr(block::kSampleAttr, builder.getDenseI64ArrayAttr(numbers));
 }
 
 static func::FuncOp findKernel(ModuleOp module) {
-  auto version = module->getAttrOfType<IntegerAttr>("tile.version");
+  auto version = module->getAttrOfType<IntegerAttr>(tile::kVersionAttr);
   if (version && version.getInt() > tile::kFormatVersion) {
     module.emitError() << "this file has version " << version.getInt()
                        << " of the tile format; upgrade Tegula to read it";
@@ -72,63 +80,33 @@ static Operation *findLargestUser(func::FuncOp kernel, const Chip &chip) {
   return most.second;
 }
 
-/// The most stages of any channel, and where that is.
-static std::pair<unsigned, Operation *> countStages(func::FuncOp kernel) {
-  std::pair<unsigned, Operation *> most(1, kernel);
-  kernel.walk([&](block::ChannelOp channel) {
-    if (channel.getType().getSlots() > most.first)
-      most = {channel.getType().getSlots(), channel};
-  });
-  return most;
+static LogicalResult checkSharedBytes(func::FuncOp kernel,
+                                      const Settings &settings,
+                                      LoweredKernel &result) {
+  unsigned needed =
+      block::getNumber(settings.getModule(), block::kSharedBytesAttr);
+  unsigned limit = settings.getSharedLimit();
+  if (needed <= limit)
+    return success();
+  emitError(findLargestUser(kernel, settings.getChip())->getLoc())
+      << "the kernel needs " << needed << " bytes of shared memory, and "
+      << settings.getChip().name << " has " << limit;
+  tegula::Diagnostic &error = result.diagnostics.back();
+  error.kind = Kind::OutOfResources;
+  error.help = "use smaller tiles";
+  error.resource = "shared memory";
+  error.required = needed;
+  error.limit = limit;
+  return failure();
 }
 
-/// Runs the pipeline, with fewer stages each time that they do not fit.
-static OwningOpRef<ModuleOp> fitToChip(ModuleOp source,
-                                       const CompileOptions &options,
-                                       LoweredKernel &result) {
-  PassManager passes(source.getContext());
+static LogicalResult runPasses(ModuleOp module, const CompileOptions &options) {
+  PassManager passes(module.getContext());
   passes.enableVerifier(options.verifyEachPass);
-  if (!options.dumpFolder.empty())
-    passes.enableIRPrintingToFileTree(
-        nullptr, [](Pass *, Operation *) { return true; }, true, false, false,
-        options.dumpFolder);
   buildPipeline(passes);
-
-  size_t earlier = result.diagnostics.size();
-  for (unsigned wanted = 0;;) {
-    result.diagnostics.resize(earlier);
-    OwningOpRef<ModuleOp> module = source.clone();
-    if (failed(passes.run(*module)))
-      return nullptr;
-    func::FuncOp kernel = findKernel(*module);
-    Settings settings = *Settings::read(kernel);
-    unsigned needed = settings.getNumber(Settings::kSharedBytes);
-    unsigned limit = settings.getSharedLimit();
-    auto [stages, deepest] = countStages(kernel);
-    wanted = std::max(wanted, stages);
-    if (needed <= limit) {
-      if (stages < wanted)
-        remarkOn(deepest,
-                 Twine(wanted) + " stages do not fit in shared memory; using " +
-                     Twine(stages),
-                 "use shorter tiles along K, or ask for fewer stages");
-      return module;
-    }
-    if (stages == 1) {
-      emitError(findLargestUser(kernel, settings.getChip())->getLoc())
-          << "the kernel needs " << needed << " bytes of shared memory, and "
-          << options.target << " has " << limit;
-      tegula::Diagnostic &error = result.diagnostics.back();
-      error.kind = Kind::OutOfResources;
-      error.help = "use smaller tiles";
-      error.resource = "shared memory";
-      error.required = needed;
-      error.limit = limit;
-      return nullptr;
-    }
-    source->setAttr(Settings::kMaxStages,
-                    Builder(source).getI64IntegerAttr(stages - 1));
-  }
+  if (!options.dumpFolder.empty())
+    dumpEachStage(passes, options.dumpFolder);
+  return passes.run(module);
 }
 
 /// Turns one kernel's `module` into block IR, and that into LLVM IR. Null after
@@ -142,7 +120,7 @@ lowerModule(OwningOpRef<ModuleOp> &module, const CompileOptions &options,
     return nullptr;
   applyOptions(*module, options);
   FailureOr<Settings> settings = Settings::read(kernel);
-  if (failed(settings) || failed(checkLayouts(kernel, false)))
+  if (failed(settings) || failed(verifyKernel(kernel, *settings, Form::Tile)))
     return nullptr;
   if (failed(checkCodeSize(kernel, *settings))) {
     result.diagnostics.back().help =
@@ -151,12 +129,11 @@ lowerModule(OwningOpRef<ModuleOp> &module, const CompileOptions &options,
   }
 
   blame = Kind::InternalError;
-  module = fitToChip(*module, options, result);
-  if (!module)
+  if (failed(runPasses(*module, options)) ||
+      failed(checkSharedBytes(kernel, *settings, result)))
     return nullptr;
   blame = Kind::Error;
-  kernel = findKernel(*module);
-  return lowerToLLVM(kernel, *Settings::read(kernel), llvmContext, plan);
+  return lowerToLLVM(kernel, *settings, llvmContext, plan);
 }
 
 /// A launch from the device cannot check guards, encode tensor maps or reshape
@@ -164,14 +141,14 @@ lowerModule(OwningOpRef<ModuleOp> &module, const CompileOptions &options,
 static CompileOptions adaptToChildren(CompileOptions options) {
   using enum Optimization;
   for (Optimization each :
-       {Windows, WindowStores, Roles, Persist, Multicast, Spread})
+       {Windows, WindowStores, Roles, Persist, Multicast, Spread, Gang})
     options.disabled.push_back(getOptimizationNames()[unsigned(each)].str());
   return options;
 }
 
 static CompileOptions prepareChild(ModuleOp child, CompileOptions options) {
-  auto warps = child->getAttrOfType<IntegerAttr>(Settings::kWarps);
-  child->setAttr(Settings::kChild, Builder(child).getI64IntegerAttr(1));
+  auto warps = child->getAttrOfType<IntegerAttr>(block::kWarpsAttr);
+  child->setAttr(block::kChildAttr, Builder(child).getI64IntegerAttr(1));
   options.numWarps = warps ? warps.getInt() : CompileOptions().numWarps;
   options.maxRegisters = 0;
   options.sample.reset();
@@ -220,8 +197,7 @@ LoweredKernel tegula::lowerKernel(std::string_view tileIR,
       lowerModule(source, own, blame, llvmContext, result.plan, result);
   if (!module)
     return result;
-  own.largeArrays =
-      Settings::read(findKernel(*source))->getNumber(Settings::kLargeArrays);
+  own.largeArrays = block::getNumber(*source, block::kLargeArraysAttr);
   for (OwningOpRef<ModuleOp> &child : children) {
     LaunchPlan plan;
     std::unique_ptr<llvm::Module> lowered = lowerModule(
@@ -241,7 +217,7 @@ LoweredKernel tegula::lowerKernel(std::string_view tileIR,
         function.getCallingConv() == llvm::CallingConv::C)
       function.setLinkage(llvm::Function::InternalLinkage);
   result.module = std::move(module);
-  (*source)->removeAttr(Settings::kSample);
+  (*source)->removeAttr(block::kSampleAttr);
   llvm::raw_string_ostream text(result.blockIR);
   source->print(text, OpPrintingFlags().assumeVerified().enableDebugInfo());
   return result;

@@ -6,6 +6,7 @@
 #include "tegula/Analysis/Extents.h"
 #include "tegula/Analysis/Products.h"
 #include "tegula/Analysis/Scratch.h"
+#include "tegula/Analysis/Staging.h"
 #include "tegula/Lowering/Lowering.h"
 #include "tegula/Target/InstructionSet.h"
 
@@ -81,10 +82,10 @@ public:
 private:
   void readGlobal(Operation *op);
   void readChannel(Operation *op);
-  void readProduct(block::MultiplyOp op);
-  void readStore(block::StoreWindowOp op);
-  void readConversion(const RegisterLayout &from, const RegisterLayout &to,
-                      Type tile);
+  void readProduct(Operation *op);
+  void readStore(block::TmaStoreOp op);
+  void readConversion(Operation *op, const RegisterLayout &from,
+                      const RegisterLayout &to, Type tile);
   void readCombination(Operation *op, unsigned axis);
   void readShared(bool writes, const RegisterLayout &layout,
                   const LinearMap &memory, Type tile,
@@ -104,7 +105,7 @@ void Reader::readShared(bool writes, const RegisterLayout &layout,
   unsigned bytes = tile::getElementBytes(tile);
   bool matrices = writes ? chip.storesMatrices &&
                                !llvm::is_contained(layout.lanes, 0) &&
-                               settings.getNumber(Settings::kSpread, 1) == 1
+                               !settings.getPlan().getSpread()
                          : chip.loadsMatrices;
   SharedAccess access =
       given ? *given : SharedAccess::choose(layout, memory, bytes, matrices);
@@ -156,30 +157,31 @@ void Reader::readGlobal(Operation *op) {
   facts["layout"] = describe(layout);
   if (auto load = dyn_cast<tile::LoadOp>(op))
     facts["is_ahead"] = isOnlyCarried(load);
-  if (auto copy = dyn_cast<block::CopyOp>(op))
+  if (auto copy = dyn_cast<block::AsyncCopyOp>(op))
     readShared(true, layout, copy.getBuffer().getType().getLayout(), tile,
                SharedAccess{.moved = vector, .addressed = layout.lanes});
 }
 
 void Reader::readChannel(Operation *op) {
-  auto channel = cast<block::FillOp>(op->getParentOp())
-                     .getChannel()
-                     .getDefiningOp<block::ChannelOp>();
-  facts["stages"] = channel.getType().getSlots();
-  facts["has_producer"] = channel.getBetweenRoles();
+  block::TransferAttr transfer = getTransfer(op);
+  facts["stages"] = transfer.getSlots();
+  facts["has_producer"] =
+      transfer.getKind() == block::ChannelKind::BetweenRoles;
 }
 
-void Reader::readProduct(block::MultiplyOp op) {
-  facts = describe(op, op.getType());
-  RegisterLayout layout = block::getLayout(op.getType());
-  Axes axes = block::getAxes(op.getType());
-  facts["instruction"] = op.getInstruction().str();
+void Reader::readProduct(Operation *op) {
+  Product product = *Product::match(op, chip);
+  facts = describe(op, product.tile);
+  facts["op"] = "multiply";
+  const RegisterLayout &layout = product.layout;
+  Axes axes = block::getAxes(product.tile);
+  const MatrixInstruction *row = product.instruction;
+  facts["instruction"] = row ? row->name : kScalarProduct.str();
   facts["layout"] = describe(layout);
-  facts["sum_registers"] = countSumRegisters(op);
+  facts["sum_registers"] = product.countRegisters(Matrix::C);
   facts["shared_factors"] =
       llvm::count_if(op->getOperandTypes(), llvm::IsaPred<block::BufferType>);
   facts["warp_copies"] = 1U << llvm::count(layout.warps, 0);
-  const MatrixInstruction *row = chip.findInstruction(op.getInstruction());
   if (!row)
     return;
   // An asynchronous instruction takes all the columns that a warp has.
@@ -194,7 +196,7 @@ void Reader::readProduct(block::MultiplyOp op) {
             row->k};
 }
 
-void Reader::readStore(block::StoreWindowOp op) {
+void Reader::readStore(block::TmaStoreOp op) {
   Type tile = op.getValue().getType();
   facts = describe(op, tile);
   facts["staging_bytes"] = op.getStagingBytes();
@@ -206,10 +208,10 @@ void Reader::readStore(block::StoreWindowOp op) {
              tile);
 }
 
-void Reader::readConversion(const RegisterLayout &from,
+void Reader::readConversion(Operation *op, const RegisterLayout &from,
                             const RegisterLayout &to, Type tile) {
   constexpr const char *kMeans[] = {"select", "shuffle", "warp", "block"};
-  Conversion plan = planConversion(from, to, tile, chip);
+  Conversion plan = planConversion(op, from, to, tile, chip);
   facts["means"] = kMeans[static_cast<int>(plan.kind)];
   facts["scratch_bytes"] = plan.scratchBytes;
   facts["rounds"] = 1U << llvm::popcount(plan.rounds);
@@ -237,23 +239,24 @@ void Reader::readCombination(Operation *op, unsigned axis) {
   facts["warps"] = 1U << llvm::popcount(along & joinBits(layout.warps));
   if (Partials partials = Partials::plan(op, axis); partials.crossesWarps())
     for (Type operand : op->getOperandTypes())
-      readConversion(partials.spread, partials.gathered, operand);
+      readConversion(op, partials.spread, partials.gathered, operand);
 }
 
 std::optional<Object> Reader::read(Operation *op) {
   TypeSwitch<Operation *>(op)
-      .Case<tile::LoadOp, tile::StoreOp, tile::AtomicOp, block::CopyOp>(
+      .Case<tile::LoadOp, tile::StoreOp, tile::AtomicOp, block::AsyncCopyOp>(
           [&](auto) { readGlobal(op); })
-      .Case([&](block::CopyWindowOp copy) {
+      .Case([&](block::TmaLoadOp copy) {
         facts = describe(op, copy.getBuffer().getType().getTile());
         facts["memory"] = Array(copy.getBuffer().getType().getLayout().images);
         facts["is_multicast"] = bool(copy.getIsCommon());
       })
-      .Case([&](block::StoreWindowOp store) { readStore(store); })
-      .Case([&](block::MultiplyOp multiply) { readProduct(multiply); })
+      .Case([&](block::TmaStoreOp store) { readStore(store); })
+      .Case<block::MultiplyOp, block::StartMultiplyOp>(
+          [&](auto) { readProduct(op); })
       .Case([&](block::AwaitOp await) {
         if (await.getPending())
-          facts = describe(op, await.getType());
+          facts = describe(op, IntegerType::get(op->getContext(), 32));
       })
       .Case([&](block::ConvertOp convert) {
         RegisterLayout from = block::getLayout(convert.getSource().getType());
@@ -262,7 +265,7 @@ std::optional<Object> Reader::read(Operation *op) {
         facts["stack"] = describe(locate(convert));
         facts["from"] = describe(from);
         facts["layout"] = describe(to);
-        readConversion(from, to, convert.getType());
+        readConversion(op, from, to, convert.getType());
       })
       .Case([&](block::ShareOp share) {
         Type tile = share.getSource().getType();
@@ -289,9 +292,10 @@ std::optional<Object> Reader::read(Operation *op) {
       });
   if (facts.empty())
     return std::nullopt;
-  if (isa<block::CopyOp, block::CopyWindowOp>(op))
+  if (isa<block::AsyncCopyOp, block::TmaLoadOp>(op))
     readChannel(op);
-  if (isa<block::MultiplyOp, block::CopyWindowOp, block::StoreWindowOp>(op))
+  if (isa<block::MultiplyOp, block::StartMultiplyOp, block::TmaLoadOp,
+          block::TmaStoreOp>(op))
     facts["extents"] = Array(getExtents(op));
   facts["shared"] = std::move(shared);
   return std::move(facts);
@@ -305,7 +309,7 @@ static llvm::json::Value findLargestTile(ModuleOp module) {
   module.walk([&](Operation *op) {
     for (Type type : op->getResultTypes()) {
       bool isData = isa<FloatType>(getElementTypeOrSelf(type)) ||
-                    isa<tile::LoadOp, block::MultiplyOp>(op);
+                    isa<tile::LoadOp, block::MultiplyOp, block::AwaitOp>(op);
       if (!isa<RankedTensorType>(type) || !isData || !op->getNumOperands())
         continue;
       unsigned registers = block::getLayout(type).getRegisterCount() *
@@ -355,6 +359,6 @@ llvm::Expected<std::string> tegula::explainKernel(std::string_view blockIR) {
              {"roles", std::move(roles)},
              {"disabled", std::move(disabled)},
              {"largest", findLargestTile(*module)},
-             {"is_persistent", settings.getNumber(Settings::kPersistent) != 0}};
+             {"is_persistent", settings.getPlan().isPersistent()}};
   return llvm::formatv("{0}", all).str();
 }

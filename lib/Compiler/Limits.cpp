@@ -1,5 +1,6 @@
 #include "Limits.h"
 
+#include "tegula/Analysis/Loops.h"
 #include "tegula/Analysis/Products.h"
 
 using namespace mlir;
@@ -42,8 +43,11 @@ LogicalResult tegula::checkCodeSize(func::FuncOp kernel,
       for (int64_t extent : tile::getShape(type))
         elements *= double(extent);
       if (auto dot = dyn_cast<tile::DotOp>(op);
-          dot && !chooseInstruction(dot, settings, false))
+          dot && listInstructions(dot, settings.getChip()).empty())
         elements *= double(dot.getLhs().getType().getShape().back());
+      for (Operation *outer = op;
+           (outer = outer->getParentOfType<scf::ForOp>());)
+        elements *= countCopies(cast<scf::ForOp>(outer));
       values += elements / threads;
     }
     if (values <= kMaxValuesPerThread)

@@ -4,9 +4,12 @@
 #include "tegula/Lowering/Lowering.h"
 #include "tegula/Transforms/Passes.h"
 
+#include "mlir/Support/FileUtilities.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "mlir/Transforms/Passes.h"
 #include "llvm/IR/Module.h"
+#include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/ToolOutputFile.h"
 
 using namespace mlir;
 using namespace tegula;
@@ -23,7 +26,7 @@ struct PrintLLVM : PassWrapper<PrintLLVM, OperationPass<ModuleOp>> {
   void runOnOperation() override {
     for (auto kernel : getOperation().getOps<func::FuncOp>()) {
       FailureOr<Settings> settings = Settings::read(kernel);
-      if (failed(settings) || failed(checkLayouts(kernel, true)))
+      if (failed(settings))
         return signalPassFailure();
       llvm::LLVMContext context;
       LaunchPlan plan;
@@ -35,17 +38,114 @@ struct PrintLLVM : PassWrapper<PrintLLVM, OperationPass<ModuleOp>> {
     }
   }
 };
+
+/// Stands first in a pipeline, so that a reproducer has the flags too.
+struct SetOptions : PassWrapper<SetOptions, OperationPass<ModuleOp>> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(SetOptions)
+
+  SetOptions() = default;
+  SetOptions(const SetOptions &other) : PassWrapper(other) {}
+
+  StringRef getArgument() const override { return "set-options"; }
+  StringRef getDescription() const override {
+    return "Write a launch's options into the module's attributes";
+  }
+
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    Builder builder(module);
+    if (!target.empty())
+      module->setAttr(block::kTargetAttr, builder.getStringAttr(target));
+    if (warps)
+      block::setNumber(module, block::kWarpsAttr, warps);
+    if (stages)
+      block::setNumber(module, block::kStagesAttr, stages);
+    if (!disabled.empty())
+      module->setAttr(block::kDisabledAttr,
+                      builder.getStrArrayAttr(llvm::to_vector_of<StringRef>(*disabled)));
+  }
+
+  Option<std::string> target{*this, "target", llvm::cl::desc("The chip")};
+  Option<unsigned> warps{*this, "num-warps", llvm::cl::desc("A program's warps")};
+  Option<unsigned> stages{*this, "num-stages", llvm::cl::desc("A loop's stages")};
+  ListOption<std::string> disabled{*this, "disable", llvm::cl::desc("Optimisations to leave out")};
+};
+
+/// The options of `SetOptions`, as flags of the tool.
+struct Flags {
+  llvm::cl::opt<std::string> target{"target", llvm::cl::value_desc("chip"),
+                                    llvm::cl::desc("Compile for this chip, such as sm_80 or gfx942")};
+  llvm::cl::opt<unsigned> warps{"num-warps", llvm::cl::desc("Give a program this many warps")};
+  llvm::cl::opt<unsigned> stages{"num-stages", llvm::cl::desc("Give loops this many stages")};
+  llvm::cl::list<std::string> disabled{"disable", llvm::cl::CommaSeparated, llvm::cl::value_desc("names"),
+                                       llvm::cl::desc("Leave these optimisations out")};
+
+  void prependTo(PassManager &manager) {
+    if (target.empty() && !warps && !stages && disabled.empty())
+      return;
+    auto pass = std::make_unique<SetOptions>();
+    pass->target = target;
+    pass->warps = warps;
+    pass->stages = stages;
+    pass->disabled = ArrayRef<std::string>(disabled);
+    SmallVector<std::string> others;
+    for (Pass &other : manager.getPasses()) {
+      llvm::raw_string_ostream text(others.emplace_back());
+      other.printAsTextualPipeline(text);
+    }
+    manager.clear();
+    manager.addPass(std::move(pass));
+    (void)parsePassPipeline(llvm::join(others, ","), manager);
+  }
+};
 } // namespace
 
+static std::string writeOverview() {
+  std::string overview = "Tegula's optimiser\n\nexamples:\n"
+                         "  tegula-opt kernel.tile --simplify\n"
+                         "  tegula-opt kernel.tile --target=sm_80 --num-warps=8 --tile-to-block --print-llvm\n"
+                         "  tegula-opt 13-plan.mlir --run-reproducer\n\n"
+                         "--tile-to-block runs these passes, in this order:\n";
+  OpPassManager pipeline;
+  buildPipeline(pipeline);
+  for (Pass &pass : pipeline.getPasses())
+    overview += llvm::formatv("  --{0,-20}{1}\n", pass.getArgument(), pass.getDescription());
+  return overview;
+}
+
 int tegula::runOptimizerTool(int argc, char **argv) {
+  // LLVM's back ends bring hundreds that do nothing here.
+  for (auto &[name, option] : llvm::cl::getRegisteredOptions())
+    if (name != "help" && name != "help-hidden")
+      option->setHiddenFlag(llvm::cl::Hidden);
   DialectRegistry registry;
   registry.insert<tile::TileDialect, block::BlockDialect, func::FuncDialect,
                   arith::ArithDialect, math::MathDialect, scf::SCFDialect>();
-  registerPasses();
+  registerAllPasses();
   registerCanonicalizerPass();
   registerCSEPass();
   PassRegistration<PrintLLVM>();
-  const char *overview = "Tegula's optimiser\n\nexample:\n"
-                         "  tegula-opt kernel.mlir --canonicalize --cse\n";
-  return asMainReturnCode(MlirOptMain(argc, argv, overview, registry));
+  PassRegistration<SetOptions>();
+  Flags flags;
+  auto [input, output] = registerAndParseCLIOptions(argc, argv, writeOverview(), registry);
+
+  const MlirOptMainConfig given = MlirOptMainConfig::createFromCLOptions();
+  MlirOptMainConfig config = given;
+  config.setPassPipelineSetupFn([&](PassManager &manager) {
+    if (failed(given.setupPassPipeline(manager)))
+      return failure();
+    flags.prependTo(manager);
+    return success();
+  });
+  std::string error;
+  std::unique_ptr<llvm::MemoryBuffer> source = openInputFile(input, &error);
+  std::unique_ptr<llvm::ToolOutputFile> result = source ? openOutputFile(output, &error) : nullptr;
+  if (!result) {
+    llvm::errs() << error << '\n';
+    return EXIT_FAILURE;
+  }
+  if (failed(MlirOptMain(result->os(), std::move(source), registry, config)))
+    return EXIT_FAILURE;
+  result->keep();
+  return EXIT_SUCCESS;
 }

@@ -1,6 +1,8 @@
 tegula_library(TegulaDialects
+  Block/BlockAttributes.cpp
   Block/BlockDialect.cpp
   Block/BlockOps.cpp
+  Block/BlockVerifiers.cpp
   Tile/TileDialect.cpp
   Tile/TileSemantics.cpp
   Tile/TileVerifiers.cpp

@@ -260,7 +260,7 @@ static void addMatrixRows(SmallVectorImpl<Bases> &rows,
 Conversion Conversion::plan(const RegisterLayout &from,
                             const RegisterLayout &to, unsigned elementBytes,
                             bool storesMatrices, bool loadsMatrices,
-                            ArrayRef<Index> run) {
+                            ArrayRef<Index> run, unsigned room) {
   Conversion best = {classify(from, to, elementBytes)};
   Index common = from.getRegisterMask() & to.getRegisterMask();
   if (best.kind == Kind::Shuffle)
@@ -294,7 +294,13 @@ Conversion Conversion::plan(const RegisterLayout &from,
     Index rounds = 0;
     unsigned bytes = elementBytes << from.bits;
     Bases spare = splitBits(common & ~joinBits(row));
-    for (; bytes > kScratchBytes && !spare.empty(); bytes /= 2)
+    for (; bytes > std::min(kScratchBytes, room) && !spare.empty(); bytes /= 2)
+      rounds |= spare.pop_back_val();
+    // Warps that exchange on their own never wait for each other's turn.
+    Index kept = common | joinBits(row) |
+                 (best.kind == Kind::WarpExchange ? joinBits(from.warps) : 0);
+    spare = splitBits(((Index(1) << from.bits) - 1) & ~kept);
+    for (; bytes > room && !spare.empty(); bytes /= 2)
       rounds |= spare.pop_back_val();
 
     auto choose = [&](const LinearMap &memory) {

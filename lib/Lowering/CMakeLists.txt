@@ -1,5 +1,4 @@
 tegula_library(TegulaLowering
-  Channels.cpp
   Combining.cpp
   ControlFlow.cpp
   Elementwise.cpp
@@ -8,10 +7,11 @@ tegula_library(TegulaLowering
   GlobalMemory.cpp
   Indices.cpp
   Kernel.cpp
-  Outside.cpp
   Products.cpp
   Roles.cpp
   Shapes.cpp
   SharedMemory.cpp
-  Windows.cpp
+  SideEffects.cpp
+  Synchronization.cpp
+  Tma.cpp
   LINKS TegulaAnalysis LLVMAnalysis LLVMCore)

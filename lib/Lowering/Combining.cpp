@@ -174,7 +174,7 @@ Tuples Combiner::exchange(const Tuples &tuples, const Partials &partials,
   unsigned offset = block::getOffset(op);
   for (auto [index, type] : enumerate(op->getOperandTypes())) {
     // On the way back, every warp already has all that it needs.
-    Conversion plan = planConversion(from, to, type, e.chip);
+    Conversion plan = planConversion(op, from, to, type, e.chip);
     if (back && plan.scratchBytes)
       plan = {Conversion::Kind::Shuffle};
     tiles.push_back(unzipTile(tuples, index));

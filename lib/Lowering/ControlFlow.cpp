@@ -2,8 +2,6 @@
 
 #include "Ops.h"
 
-#include "tegula/Simulator/Markers.h"
-
 using namespace llvm;
 using namespace tegula;
 using namespace tegula::lowering;
@@ -11,13 +9,13 @@ namespace scf = mlir::scf;
 
 namespace {
 /// A block where paths meet, and the values that they bring.
-class Junction {
+class MergeBlock {
 public:
-  Junction(Emitter &e, mlir::ValueRange values)
+  MergeBlock(Emitter &e, mlir::ValueRange values)
       : e(e), block(e.createBlock()), values(values) {}
-  Junction(const Junction &) = delete;
-  Junction &operator=(const Junction &) = delete;
-  ~Junction() {
+  MergeBlock(const MergeBlock &) = delete;
+  MergeBlock &operator=(const MergeBlock &) = delete;
+  ~MergeBlock() {
     for (auto [phi, word, source] : arrivals)
       phi->addIncoming(word, source);
   }
@@ -49,7 +47,7 @@ private:
   SmallVector<Values> phis;
   /// The phis stay empty until every path has come. A loop's body is emitted
   /// before its back edge, and LLVM's value tracking would take what holds on
-  /// the first trip to hold on all.
+  /// the first iteration to hold on all.
   SmallVector<std::tuple<PHINode *, Value *, BasicBlock *>> arrivals;
   /// For each packed value, its registers in the order in which they fill
   /// words.
@@ -70,7 +68,7 @@ static SmallVector<size_t> orderByOrigin(ValueList tile) {
   return order;
 }
 
-void Junction::bring(ArrayRef<Values> tiles) {
+void MergeBlock::bring(ArrayRef<Values> tiles) {
   phis.resize(values.size());
   orders.resize(values.size());
   for (auto [value, tile, merged, order] :
@@ -91,7 +89,7 @@ void Junction::bring(ArrayRef<Values> tiles) {
   }
 }
 
-void Junction::enter() {
+void MergeBlock::enter() {
   block->moveAfter(e.ir.GetInsertBlock());
   e.ir.SetInsertPoint(block);
   for (auto [value, merged, order] : zip(values, phis, orders)) {
@@ -110,7 +108,7 @@ void lowering::lower(Emitter &e, scf::ForOp op) {
   Value *first = e.getScalar(op.getLowerBound());
   Value *end = e.getScalar(op.getUpperBound());
   Value *step = e.getScalar(op.getStep());
-  Junction body(e, op.getBody()->getArguments()), exit(e, op.getResults());
+  MergeBlock body(e, op.getBody()->getArguments()), exit(e, op.getResults());
   auto branch = [&](Value *goesOn, Value *counter, mlir::ValueRange carried) {
     SmallVector<Values> tiles = {{counter}};
     for (mlir::Value value : carried)
@@ -122,8 +120,6 @@ void lowering::lower(Emitter &e, scf::ForOp op) {
   branch(e.ir.CreateICmpSLT(first, end), first, op.getInitArgs());
 
   body.enter();
-  if (op->hasAttr(block::kProgramsAttr))
-    e.tellSimulator(kProgramMarker, e.getScalar(op.getInductionVar()));
   e.emitBlock(*op.getBody());
   if (e.hasFailed)
     return;
@@ -139,8 +135,8 @@ void lowering::lower(Emitter &e, scf::ForOp op) {
 }
 
 void lowering::lower(Emitter &e, scf::WhileOp op) {
-  Junction test(e, op.getBeforeArguments());
-  Junction body(e, op.getAfterArguments()), exit(e, op.getResults());
+  MergeBlock test(e, op.getBeforeArguments());
+  MergeBlock body(e, op.getAfterArguments()), exit(e, op.getResults());
   test.jump(op.getInits());
   test.enter();
   e.emitBlock(*op.getBeforeBody());
@@ -157,7 +153,7 @@ void lowering::lower(Emitter &e, scf::WhileOp op) {
 }
 
 void lowering::lower(Emitter &e, scf::IfOp op) {
-  Junction exit(e, op.getResults());
+  MergeBlock exit(e, op.getResults());
   BasicBlock *branches[] = {e.createBlock(), e.createBlock()};
   e.ir.CreateCondBr(e.getScalar(op.getCondition()), branches[0], branches[1]);
   for (auto [block, region] : zip(branches, op->getRegions())) {

@@ -300,8 +300,7 @@ void ElementwiseOp::lower() {
   FastMathFlags flags;
   // Or else unrolling a loop would change how its results are rounded.
   bool isCarried = isa<arith::MulFOp>(op) && op->hasAttr(block::kRoundedAttr);
-  flags.setAllowContract(!e.settings.getNumber(Settings::kUnfused) &&
-                         !isCarried);
+  flags.setAllowContract(!e.settings.getOptions().isUnfused && !isCarried);
   if (isa<arith::AddFOp, arith::SubFOp, arith::MulFOp>(op) || isApproximate())
     ir.setFastMathFlags(flags);
 

@@ -14,10 +14,9 @@ using namespace tegula::lowering;
 
 Emitter::Emitter(const Settings &settings, Module &module, LaunchPlan &plan)
     : settings(settings), chip(settings.getChip()),
-      spread(settings.getNumber(Settings::kSpread, 1)),
-      isPaired(settings.getNumber(Settings::kPaired)), module(module),
-      plan(plan), ir(module.getContext()),
-      isa(chip.createInstructionSet(chip, ir)), debug(module) {}
+      spread(settings.getPlan().getProgramBlocks()), module(module), plan(plan),
+      ir(module.getContext()), isa(chip.createInstructionSet(chip, ir)),
+      debug(module) {}
 
 SmallVector<mlir::FileLineColRange> tegula::getCallStack(mlir::Location loc) {
   if (auto call = dyn_cast<mlir::CallSiteLoc>(loc)) {
@@ -64,11 +63,11 @@ void Emitter::setLocation(mlir::Location loc) {
 }
 
 Type *Emitter::getType(mlir::Type type) {
-  type = getElementTypeOrSelf(type);
+  if (llvm::isa<block::BufferType, block::MbarrierType>(type))
+    return ir.getPtrTy(kSharedAddressSpace);
+  type = getElementTypeOrSelf(block::getTile(type));
   if (llvm::isa<tile::PointerType>(type))
     return ir.getPtrTy(kGlobalAddressSpace);
-  if (llvm::isa<block::BufferType>(type))
-    return ir.getPtrTy(kSharedAddressSpace);
   auto real = dyn_cast<mlir::FloatType>(type);
   if (real && real.getWidth() > 8)
     return Type::getFloatingPointTy(ir.getContext(), real.getFloatSemantics());
@@ -76,8 +75,8 @@ Type *Emitter::getType(mlir::Type type) {
 }
 
 RegisterLayout Emitter::getLayout(mlir::Value value) const {
-  if (llvm::isa<mlir::RankedTensorType>(value.getType()))
-    return block::getLayout(value.getType());
+  if (llvm::isa<mlir::RankedTensorType, block::PendingType>(value.getType()))
+    return block::getLayout(block::getTile(value.getType()));
   return RegisterLayout::deal(0, {}, Log2_32(chip.warpSize),
                               Log2_32(role.warps));
 }
@@ -137,6 +136,10 @@ Value *Emitter::getShared(unsigned offset) {
     memory->setAlignment(Align(block::kBufferAlignment));
     return memory;
   });
+  if (member)
+    base = ir.CreatePtrAdd(
+        base, ir.CreateMul(member, ir.getInt32(plan.sharedBytes /
+                                               settings.getPlan().getGang())));
   return offsetBy(base, offset);
 }
 
@@ -183,7 +186,7 @@ Value *Emitter::call(StringRef symbol, Type *result, ValueList arguments,
 }
 
 void Emitter::tellSimulator(StringRef marker, ValueList arguments) {
-  if (!settings.getNumber(Settings::kSimulated))
+  if (!settings.getOptions().isSimulated)
     return;
   auto *function = cast<Function>(
       module
@@ -197,9 +200,11 @@ void Emitter::tellSimulator(StringRef marker, ValueList arguments) {
 
 void Emitter::syncRole() {
   if (spread > 1)
-    getExtensions().syncCluster(true);
+    isa->clusters->syncCluster(true);
+  else if (member)
+    isa->syncWarp();
   else if (role.id)
-    getExtensions().syncGroup(role.id, role.warps * chip.warpSize);
+    isa->warpGroups->syncGroup(role.id, role.warps * chip.warpSize);
   else
     isa->syncBlock();
 }

@@ -11,15 +11,6 @@
 
 namespace tegula::lowering {
 
-/// A position in a channel's ring, in two variables.
-struct Cursor {
-  llvm::Value *slot, *phase;
-};
-
-struct ChannelState {
-  Cursor filled, awaited, released;
-};
-
 /// The warps that run the code at hand.
 struct Role {
   /// Of the role's barrier; zero if the role is the whole block.
@@ -77,13 +68,11 @@ public:
   /// Calls one of the markers, if the code is for the simulator.
   void tellSimulator(llvm::StringRef marker, ValueList arguments);
   void syncRole();
-  Extensions &getExtensions() { return *isa->getExtensions(); }
 
   const Settings &settings;
   const Chip &chip;
-  /// The blocks that run one program, and whether pairs share their loads.
+  /// The blocks that run one program.
   const unsigned spread;
-  const bool isPaired;
   llvm::Module &module;
   LaunchPlan &plan;
   llvm::IRBuilder<> ir;
@@ -91,12 +80,13 @@ public:
   llvm::DIBuilder debug;
   llvm::Function *function = nullptr;
   Role role = {};
+  /// In a gang, the number of this warp's program within it; else null.
+  llvm::Value *member = nullptr;
   /// Ends the code that a spread program's blocks run before they first meet.
   llvm::Instruction *beforeMeeting = nullptr;
-  llvm::DenseMap<mlir::Value, ChannelState> channels;
   /// The kernel's parameter for each launch value and window.
   llvm::DenseMap<mlir::Operation *, unsigned> parameters;
-  /// The registers in which a product in flight has its left factor.
+  /// The registers in which a product in flight has left operands.
   llvm::DenseMap<mlir::Value, Values> heldWords;
   bool hasFailed = false;
 

@@ -127,7 +127,7 @@ void lowering::tellOtherHolders(Emitter &e, mlir::Value result) {
   e.set(result, tile);
 }
 
-void lowering::lower(Emitter &e, block::CopyOp op) {
+void lowering::lower(Emitter &e, block::AsyncCopyOp op) {
   RegisterLayout layout = e.getLayout(op.getPointer());
   block::BufferType buffer = op.getBuffer().getType();
   unsigned bytes = tile::getElementBytes(buffer.getTile());
@@ -136,7 +136,7 @@ void lowering::lower(Emitter &e, block::CopyOp op) {
   Value *isWriter = e.isFirstHolder(layout);
   forEachVector(e, op, kAnyWidth,
                 [&](GlobalAccess access, ArrayRef<Index> run) {
-                  e.getExtensions().copy(access, addresses[run[0]],
-                                         bytes * run.size(), isWriter);
+                  e.isa->asyncCopies->copy(access, addresses[run[0]],
+                                           bytes * run.size(), isWriter);
                 });
 }

@@ -3,6 +3,7 @@
 #include "Ops.h"
 
 #include "tegula/Analysis/Scratch.h"
+#include "tegula/Analysis/Verifier.h"
 #include "tegula/Lowering/Lowering.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -15,10 +16,8 @@ using namespace tegula::lowering;
 namespace arith = mlir::arith;
 namespace scf = mlir::scf;
 
-constexpr unsigned kMaxRegisters = 255;
-
 mlir::Operation *Emitter::emitBlock(mlir::Block &block) {
-  auto countPrograms = [&](Value *blocks, unsigned axis) {
+  auto getPrograms = [&](Value *blocks, unsigned axis) {
     return axis || spread == 1 ? blocks
                                : ir.CreateLShr(blocks, Log2_32(spread));
   };
@@ -32,27 +31,39 @@ mlir::Operation *Emitter::emitBlock(mlir::Block &block) {
               tile::StoreOp, tile::AtomicOp, tile::ReduceOp, tile::ScanOp,
               tile::GatherOp, tile::HistogramOp, tile::AssemblyOp,
               tile::LaunchOp, tile::PrintOp, tile::AssertOp, block::ConvertOp,
-              block::ShareOp, block::ReadOp, block::CopyOp, block::MultiplyOp,
-              block::AwaitOp, block::ChannelOp, block::FillOp, block::WaitOp,
-              block::ReleaseOp, block::RolesOp, block::StoreWindowOp,
+              block::ShareOp, block::ReadOp, block::AsyncCopyOp,
+              block::MultiplyOp, block::StartMultiplyOp, block::AwaitOp,
+              block::RolesOp, block::TmaLoadOp, block::TmaStoreOp,
               block::ExpectOp>([&](auto typed) { lower(*this, typed); })
         .Case<tile::BroadcastOp, tile::ReshapeOp, tile::TransposeOp,
               tile::SplitOp>([&](auto) { lowerRearrangement(*this, &op); })
-        .Case<tile::HintOp, block::ViewOp>(
-            [&](auto same) { set(same, get(same.getSource())); })
+        .Case<tile::HintOp, block::ViewOp, block::ReadyOp>(
+            [&](auto same) { set(same, get(op.getOperand(0))); })
         .Case([&](tile::ProgramIdOp id) {
-          set(id, countPrograms(isa->getBlockId(id.getAxis()), id.getAxis()));
+          Value *number =
+              getPrograms(isa->getBlockId(id.getAxis()), id.getAxis());
+          set(id,
+              member
+                  ? ir.CreateAdd(
+                        ir.CreateMul(number,
+                                     ir.getInt32(settings.getPlan().getGang())),
+                        member)
+                  : number);
         })
         .Case([&](tile::NumProgramsOp count) {
-          set(count, countPrograms(isa->getGridSize(count.getAxis()),
-                                   count.getAxis()));
+          set(count,
+              getPrograms(isa->getGridSize(count.getAxis()), count.getAxis()));
+        })
+        .Case([&](tile::ClockOp clock) {
+          set(clock, isa->readClock(clock.getSteady()));
         })
         .Case([&](block::LaunchValueOp value) {
           set(value, function->getArg(parameters[value]));
         })
-        .Case([&](tile::BarrierOp) { syncRole(); })
-        .Case([](block::CopyWindowOp) { /* Its fill has started it. */ })
-        .Default([&](mlir::Operation *) { lowerElementwise(*this, &op); });
+        .Default([&](mlir::Operation *) {
+          if (!lowerSynchronization(*this, &op))
+            lowerElementwise(*this, &op);
+        });
     if (!hasFailed && tellsOtherHolders(&op))
       tellOtherHolders(*this, op.getResult(0));
   }
@@ -74,21 +85,31 @@ static void planLaunch(Emitter &e, mlir::func::FuncOp kernel) {
   LaunchPlan &plan = e.plan;
   plan.name = kernel.getName();
   plan.target = e.chip.name;
-  plan.sharedBytes = e.settings.getNumber(Settings::kSharedBytes);
-  plan.guards = e.settings.getExpressions(Settings::kGuards);
-  plan.missed = e.settings.getExpressions(Settings::kMissed);
+  plan.sharedBytes =
+      block::getNumber(e.settings.getModule(), block::kSharedBytesAttr);
+  plan.guards = e.settings.getExpressions(block::kGuardsAttr);
+  plan.missed = e.settings.getExpressions(block::kMissedAttr);
   append_range(plan.parameters,
                map_range(kernel.getArguments(), describeParameter));
 
   for (auto [axis, extent] : enumerate(plan.grid))
     extent = Expression::leaf(Expression::Op::Grid, axis);
-  plan.clusterSize = e.isPaired ? 2 : e.spread;
-  Expression places =
-      Expression::leaf(Expression::Op::Multiprocessors) / plan.clusterSize *
-      int64_t(plan.clusterSize * e.settings.getNumber(Settings::kResident, 1));
-  if (e.settings.getNumber(Settings::kPersistent))
-    plan.grid = {minimum(plan.grid[0] * plan.grid[1] * plan.grid[2], places), 1,
-                 1};
+  block::PlanAttr chosen = e.settings.getPlan();
+  plan.clusterSize = chosen.getCluster();
+  Expression places = Expression::leaf(Expression::Op::Multiprocessors) /
+                      plan.clusterSize *
+                      int64_t(plan.clusterSize * chosen.getResident());
+  // Without a queue, each program has a block.
+  if (chosen.getOrder() == block::ProgramOrder::Queued)
+    places = maximum(places,
+                     (Expression(0) - Expression::leaf(Expression::Op::Queue)) *
+                         INT32_MAX);
+  if (chosen.isPersistent())
+    plan.grid = {minimum(countPrograms(), places), 1, 1};
+  if (unsigned gang = chosen.getGang(); gang > 1) {
+    plan.grid = {(countPrograms() + (gang - 1)) / gang, 1, 1};
+    plan.sharedBytes = alignTo(plan.sharedBytes, kScratchAlignment) * gang;
+  }
   plan.grid[0] = plan.grid[0] * e.spread;
 
   auto add = [](auto &list, const auto &entry) {
@@ -103,7 +124,7 @@ static void planLaunch(Emitter &e, mlir::func::FuncOp kernel) {
         add(plan.derived, Expression::parse(value.getExpression()).value_or(0));
   });
   kernel.walk([&](mlir::Operation *op) {
-    if (isa<block::CopyWindowOp, block::StoreWindowOp>(op))
+    if (isa<block::TmaLoadOp, block::TmaStoreOp>(op))
       e.parameters[op] = plan.parameters.size() + plan.derived.size() +
                          add(plan.tensorMaps, describeWindow(op));
   });
@@ -151,6 +172,8 @@ std::unique_ptr<Module> tegula::lowerToLLVM(mlir::func::FuncOp kernel,
                                             const Settings &settings,
                                             LLVMContext &context,
                                             LaunchPlan &plan) {
+  if (failed(verifyKernel(kernel, settings, Form::Explicit)))
+    return nullptr;
   auto module = std::make_unique<Module>(kernel.getName(), context);
   Emitter e(settings, *module, plan);
   e.isa->prepareModule(*module);
@@ -158,36 +181,43 @@ std::unique_ptr<Module> tegula::lowerToLLVM(mlir::func::FuncOp kernel,
   createFunction(e, kernel);
 
   unsigned warps = settings.getWarps(kernel);
-  unsigned maxRegisters = settings.getNumber(Settings::kMaxRegisters);
+  unsigned maxRegisters =
+      settings.getPlan().getCapped() ? settings.getPlan().getRegisters() : 0;
   for (block::RolesOp roles : kernel.getOps<block::RolesOp>()) {
     warps = countWarps(roles);
-    maxRegisters = getRegistersAtEntry(roles);
+    if (unsigned atEntry = getRegistersAtEntry(roles))
+      maxRegisters = atEntry;
   }
-  plan.threads = warps / e.spread * e.chip.warpSize;
+  unsigned gang = settings.getPlan().getGang();
+  plan.threads = warps * gang / e.spread * e.chip.warpSize;
   e.isa->prepareKernel(*e.function, plan, maxRegisters);
 
   Value *thread = e.isa->getThreadId();
   if (e.spread > 1) {
-    thread = e.ir.CreateAdd(thread,
-                            e.ir.CreateMul(e.getExtensions().getClusterRank(),
-                                           e.ir.getInt32(plan.threads)));
+    thread =
+        e.ir.CreateAdd(thread, e.ir.CreateMul(e.isa->clusters->getClusterRank(),
+                                              e.ir.getInt32(plan.threads)));
     BasicBlock *meeting = e.createBlock();
     e.beforeMeeting = e.ir.CreateBr(meeting);
     e.ir.SetInsertPoint(meeting);
     // A block's memory exists only once it runs.
-    e.getExtensions().syncCluster(false);
+    e.isa->clusters->syncCluster(false);
   }
   e.role = {.warps = warps,
-            .registers =
-                std::min(maxRegisters ? maxRegisters : kMaxRegisters,
-                         e.chip.registersPerMultiprocessor / plan.threads),
+            .registers = std::min(
+                maxRegisters ? maxRegisters : e.chip.registersPerThread,
+                e.chip.registersPerMultiprocessor / plan.threads),
             .thread = thread,
             .warp = e.isa->makeUniform(
                 e.ir.CreateLShr(thread, Log2_32(e.chip.warpSize)))};
+  if (gang > 1) {
+    e.member = std::exchange(e.role.warp, e.ir.getInt32(0));
+    e.role.thread = e.ir.CreateAnd(thread, e.chip.warpSize - 1);
+  }
   e.emitBlock(kernel.front());
   e.ir.CreateRetVoid();
   e.debug.finalize();
-  if (e.settings.getNumber(Settings::kChild) && e.isa->getExtensions())
+  if (settings.getOptions().isChild && e.chip.launchesKernels)
     defineLauncher(e);
   return e.hasFailed ? nullptr : std::move(module);
 }

@@ -40,7 +40,7 @@ llvm::Value *computeIndex(llvm::IRBuilderBase &ir, mlir::Operation *op,
 void lower(Emitter &e, tile::LoadOp op);
 void lower(Emitter &e, tile::StoreOp op);
 void lower(Emitter &e, tile::AtomicOp op);
-void lower(Emitter &e, block::CopyOp op);
+void lower(Emitter &e, block::AsyncCopyOp op);
 
 // SharedMemory.cpp
 void lower(Emitter &e, block::ConvertOp op);
@@ -79,18 +79,17 @@ void lower(Emitter &e, tile::HistogramOp op);
 
 // Products.cpp
 void lower(Emitter &e, block::MultiplyOp op);
+void lower(Emitter &e, block::StartMultiplyOp op);
 void lower(Emitter &e, block::AwaitOp op);
 
-// Channels.cpp
-void lower(Emitter &e, block::ChannelOp op);
-void lower(Emitter &e, block::FillOp op);
-void lower(Emitter &e, block::WaitOp op);
-void lower(Emitter &e, block::ReleaseOp op);
+// Synchronization.cpp
+/// False if the op is of another kind.
+bool lowerSynchronization(Emitter &e, mlir::Operation *op);
 
-// Windows.cpp
-void lower(Emitter &e, block::StoreWindowOp op);
+// Tma.cpp
+void lower(Emitter &e, block::TmaLoadOp op);
+void lower(Emitter &e, block::TmaStoreOp op);
 TensorMap describeWindow(mlir::Operation *op);
-void startWindowCopy(Emitter &e, block::CopyWindowOp op, llvm::Value *barrier);
 
 // Roles.cpp
 /// With the padding that moving registers needs.
@@ -98,7 +97,7 @@ unsigned countWarps(block::RolesOp op);
 unsigned getRegistersAtEntry(block::RolesOp op);
 void lower(Emitter &e, block::RolesOp op);
 
-// Outside.cpp
+// SideEffects.cpp
 void lower(Emitter &e, tile::AssemblyOp op);
 void lower(Emitter &e, tile::LaunchOp op);
 /// Defines what a `tile.launch` of the kernel that has been lowered calls.

@@ -12,27 +12,26 @@ using namespace llvm;
 using namespace tegula;
 using namespace tegula::lowering;
 
-/// What an asynchronous instruction needs beside its sums.
-constexpr unsigned kSpareRegisters = 32;
 /// For every type, it can cover any multiple of this many columns.
 constexpr unsigned kColumnGrain = 16;
 
 namespace {
 /// A or B.
-struct Factor {
-  Factor(Emitter &e, block::MultiplyOp op, Matrix matrix)
-      : value(matrix == Matrix::A ? op.getLhs() : op.getRhs()), matrix(matrix),
+struct Operand {
+  Operand(Emitter &e, const Product &product, Matrix matrix)
+      : value(product.getOperand(matrix)), matrix(matrix),
         axes(block::getAxes(value.getType())),
-        relation(getFactorRelation(op, matrix)), tile(e.get(value)),
+        relation(product.getRelation(matrix)), tile(e.get(value)),
         layout(e.getLayout(value)) {}
 
-  /// The first element needed for an element of the sum, at a depth.
-  Index locate(Index sum, unsigned k) const {
-    return relation(sum) ^ follow({MatrixStep::K, k}, matrix, axes);
+  /// The first element needed for an element of the accumulator, at a depth.
+  Index locate(Index accumulator, unsigned k) const {
+    return relation(accumulator) ^ follow({MatrixStep::K, k}, matrix, axes);
   }
-  Values getFragment(ArrayRef<MatrixStep> steps, Index sum, unsigned k) const {
+  Values getFragment(ArrayRef<MatrixStep> steps, Index accumulator,
+                     unsigned k) const {
     return take(tile, layout,
-                span(follow(steps, matrix, axes), locate(sum, k)));
+                span(follow(steps, matrix, axes), locate(accumulator, k)));
   }
   mlir::Type getElementType() const {
     return getElementTypeOrSelf(block::getTile(value.getType()));
@@ -46,22 +45,21 @@ struct Factor {
   RegisterLayout layout;
 };
 
-class Product {
+class Multiplier {
 public:
-  Product(Emitter &e, block::MultiplyOp op)
-      : e(e), op(op), a(e, op, Matrix::A), b(e, op, Matrix::B),
-        axes(block::getAxes(op.getType())), layout(e.getLayout(op)),
-        types{a.getElementType(), b.getElementType(),
-              op.getType().getElementType()},
-        extents(getExtents(op)), depth(extents.back()),
-        sum(e.get(op.getAddend())) {
-    if (op.isAsync()) {
-      extents[0] =
-          alignTo(extents[0], e.chip.findInstruction(op.getInstruction())->m);
+  Multiplier(Emitter &e, const Product &product)
+      : e(e), product(product), a(e, product, Matrix::A),
+        b(e, product, Matrix::B), axes(block::getAxes(product.tile)),
+        layout(product.layout), types{a.getElementType(), b.getElementType(),
+                                      getElementTypeOrSelf(product.tile)},
+        extents(getExtents(product.op)), depth(extents.back()),
+        accumulator(e.get(product.getOperand(Matrix::C))) {
+    if (product.isAsync()) {
+      extents[0] = alignTo(extents[0], product.instruction->m);
       extents[1] = alignTo(extents[1], kColumnGrain);
     }
     // What is left out must not keep registers from one product to the next.
-    for (auto [reg, element] : enumerate(sum))
+    for (auto [reg, element] : enumerate(accumulator))
       if (!isWithin(layout.getElement(reg), axes, extents))
         element = Constant::getNullValue(element->getType());
   }
@@ -77,65 +75,67 @@ private:
         span(splitBits(layout.getRegisterMask() & ~joinBits(covered))),
         [&](Index part) { return isWithin(part, axes, extents); });
   }
-  Values feed(const Factor &factor, const Fragment &fragment, Index part,
+  Values feed(const Operand &operand, const Fragment &fragment, Index part,
               unsigned k);
-  SharedFactor locateInMemory(const Factor &factor, Index part, unsigned k);
+  BufferOperand locateInMemory(const Operand &operand, Index part, unsigned k);
 
   Emitter &e;
-  block::MultiplyOp op;
-  Factor a, b;
+  const Product &product;
+  Operand a, b;
   Axes axes;
   RegisterLayout layout;
   ProductTypes types;
   SmallVector<int64_t> extents;
   unsigned depth;
-  Values sum;
+  Values accumulator;
 };
 } // namespace
 
-/// Asynchronous instructions keep `f32` sums as they are, and others in words.
-static Values packSum(IRBuilderBase &ir, ValueList elements) {
+/// Asynchronous instructions keep `f32` accumulators as they are, and others in
+/// words.
+static Values packAccumulator(IRBuilderBase &ir, ValueList elements) {
   return elements[0]->getType()->isFloatTy() ? Values(elements)
                                              : packWords(ir, elements);
 }
 
-static Values unpackSum(IRBuilderBase &ir, ValueList words, Type *element) {
+static Values unpackAccumulator(IRBuilderBase &ir, ValueList words,
+                                Type *element) {
   return element->isFloatTy() ? Values(words) : unpackWords(ir, words, element);
 }
 
-Values Product::byScalars() {
-  Type *type = e.getType(types.sum);
-  for (Factor *factor : {&a, &b}) {
-    for (Value *&element : factor->tile)
-      element = type->isIntegerTy()
-                    ? e.ir.CreateSExt(element, type)
-                    : castFloats(e, {element, element},
-                                 factor->getElementType(), types.sum, false)[0];
+Values Multiplier::byScalars() {
+  Type *type = e.getType(types.accumulator);
+  for (Operand *operand : {&a, &b}) {
+    for (Value *&element : operand->tile)
+      element = type->isIntegerTy() ? e.ir.CreateSExt(element, type)
+                                    : castFloats(e, {element, element},
+                                                 operand->getElementType(),
+                                                 types.accumulator, false)[0];
   }
   for (unsigned k = 0; k < depth; ++k) {
     for (Index element : getParts({})) {
-      Value *&total = sum[layout.getRegister(element)];
+      Value *&total = accumulator[layout.getRegister(element)];
       Value *x = a.getFragment({}, element, k)[0];
       Value *y = b.getFragment({}, element, k)[0];
       total = type->isIntegerTy() ? e.ir.CreateAdd(total, e.ir.CreateMul(x, y))
                                   : e.ir.CreateFMA(x, y, total);
     }
   }
-  return sum;
+  return accumulator;
 }
 
-/// Where an instruction is deeper than the factor, it gets zeros.
-Values Product::feed(const Factor &factor, const Fragment &fragment, Index part,
-                     unsigned k) {
+/// Where an instruction is deeper than the operand, it gets zeros.
+Values Multiplier::feed(const Operand &operand, const Fragment &fragment,
+                        Index part, unsigned k) {
   auto findOverhang = [&](ArrayRef<MatrixStep> steps) {
     unsigned bits = 0;
     for (auto [bit, step] : enumerate(steps))
       if (step.dimension == MatrixStep::K &&
-          !follow(step, factor.matrix, factor.axes) && step.length)
+          !follow(step, operand.matrix, operand.axes) && step.length)
         bits |= 1U << bit;
     return bits;
   };
-  Values values = factor.getFragment(fragment.elements, part, k);
+  Values values = operand.getFragment(fragment.elements, part, k);
   Value *zero = Constant::getNullValue(values[0]->getType());
   unsigned lanes = findOverhang(fragment.lanes);
   for (auto [index, value] : enumerate(values)) {
@@ -147,45 +147,44 @@ Values Product::feed(const Factor &factor, const Fragment &fragment, Index part,
   return values;
 }
 
-Values Product::byWarps(const MatrixInstruction &instruction) {
+Values Multiplier::byWarps(const MatrixInstruction &instruction) {
   Bases covered = follow(instruction.c.elements, Matrix::C, axes);
   for (unsigned k = 0; k < depth; k += instruction.k) {
     for (Index part : getParts(covered)) {
       SmallVector<Index> elements = span(covered, part);
-      put(sum, layout, elements,
+      put(accumulator, layout, elements,
           e.isa->multiply(instruction, types, feed(a, instruction.a, part, k),
                           feed(b, instruction.b, part, k),
-                          take(sum, layout, elements)));
+                          take(accumulator, layout, elements)));
     }
   }
-  return sum;
+  return accumulator;
 }
 
-SharedFactor Product::locateInMemory(const Factor &factor, Index part,
-                                     unsigned k) {
-  auto buffer = dyn_cast<block::BufferType>(factor.value.getType());
+BufferOperand Multiplier::locateInMemory(const Operand &operand, Index part,
+                                         unsigned k) {
+  auto buffer = dyn_cast<block::BufferType>(operand.value.getType());
   if (!buffer)
     return {};
   unsigned bytes = tile::getElementBytes(buffer.getTile());
   SwizzledBoxes boxes =
-      *SwizzledBoxes::match(buffer.getLayout(), factor.axes, bytes);
-  LinearMap offsets = boxes.getUnswizzled(factor.axes, bytes);
+      *SwizzledBoxes::match(buffer.getLayout(), operand.axes, bytes);
+  LinearMap offsets = boxes.getUnswizzled(operand.axes, bytes);
 
   // The warps that run one instruction together name the same place.
-  size_t together = e.chip.findInstruction(op.getInstruction())->c.warps.size();
+  size_t together = product.instruction->c.warps.size();
   Bases byWarp(layout.warps.size());
   for (size_t bit = together; bit < byWarp.size(); ++bit)
-    byWarp[bit] = offsets(factor.relation(layout.warps[bit])) * bytes;
-  return {e.ir.CreatePtrAdd(factor.tile[0], e.apply(byWarp, e.role.warp)),
-          offsets(factor.locate(part, k)) * bytes, boxes.rowBytes,
-          offsets(factor.axes.at(boxes.innerAxis, boxes.rowBytes / bytes)) *
+    byWarp[bit] = offsets(operand.relation(layout.warps[bit])) * bytes;
+  return {e.ir.CreatePtrAdd(operand.tile[0], e.apply(byWarp, e.role.warp)),
+          offsets(operand.locate(part, k)) * bytes, boxes.rowBytes,
+          offsets(operand.axes.at(boxes.innerAxis, boxes.rowBytes / bytes)) *
               bytes,
-          boxes.innerAxis != (factor.matrix == Matrix::A ? 1U : 0U)};
+          boxes.innerAxis != (operand.matrix == Matrix::A ? 1U : 0U)};
 }
 
-Values Product::asynchronously(const MatrixInstruction &instruction) {
-  Extensions &unit = e.getExtensions();
-  Type *type = e.getType(types.sum);
+Values Multiplier::asynchronously(const MatrixInstruction &instruction) {
+  Type *type = e.getType(types.accumulator);
   Bases covered = follow(instruction.c.elements, Matrix::C, axes);
   unsigned n = instruction.n;
   for (; n < instruction.asyncMaxN && n + kSpareRegisters <= e.role.registers &&
@@ -193,25 +192,28 @@ Values Product::asynchronously(const MatrixInstruction &instruction) {
        n *= 2)
     covered.push_back(axes.at(1, n));
 
-  // A sum that is still in flight must not be touched, and needs no pinning.
-  mlir::Value addend = op.getAddend();
+  // An accumulator that is still in flight must not be touched, and needs no
+  // pinning.
+  mlir::Value addend = product.getOperand(Matrix::C);
   bool startsAtZero = matchPattern(addend, mlir::m_PosZeroFloat()) ||
                       matchPattern(addend, mlir::m_Zero());
   bool isComputed = !startsAtZero && !isa<mlir::BlockArgument>(addend) &&
-                    !addend.getDefiningOp<block::MultiplyOp>();
+                    !isa<block::PendingType>(addend.getType());
   bool isInRegisters = !isa<block::BufferType>(a.value.getType());
-  Values pinned = isComputed ? packSum(e.ir, sum) : Values();
-  size_t sumWords = pinned.size();
+  Values pinned = isComputed ? packAccumulator(e.ir, accumulator) : Values();
+  size_t accumulatorWords = pinned.size();
   if (isInRegisters)
     pinned.append(packWords(e.ir, a.tile));
-  pinned = unit.beginProducts(pinned);
+  pinned = e.isa->asyncProducts->beginProducts(pinned);
   if (isComputed)
-    sum = unpackSum(e.ir, ValueList(pinned).take_front(sumWords), type);
-  if (isInRegisters) {
-    a.tile = unpackWords(e.ir, ValueList(pinned).drop_front(sumWords),
-                         a.tile[0]->getType());
-    e.heldWords[a.value] = Values(ValueList(pinned).drop_front(sumWords));
-  }
+    accumulator = unpackAccumulator(
+        e.ir, ValueList(pinned).take_front(accumulatorWords), type);
+  ValueList words = ValueList(pinned).drop_front(accumulatorWords);
+  if (isInRegisters)
+    a.tile = unpackWords(e.ir, words, a.tile[0]->getType());
+  Values held = e.heldWords.lookup(addend);
+  append_range(held, words);
+  e.heldWords[product.op->getResult(0)] = held;
 
   for (unsigned k = 0; k < depth; k += instruction.k) {
     for (Index part : getParts(covered)) {
@@ -219,33 +221,41 @@ Values Product::asynchronously(const MatrixInstruction &instruction) {
           std::min<unsigned>(n, extents[1] - axes.getCoordinate(part, 1));
       SmallVector<Index> elements = span(covered, part);
       elements.truncate(elements.size() * columns / n);
-      Values words = unit.startProduct(
+      Values result = e.isa->asyncProducts->startProduct(
           instruction, types, columns,
           isInRegisters
               ? packWords(e.ir, a.getFragment(instruction.a.elements, part, k))
               : Values(),
           locateInMemory(a, part, k), locateInMemory(b, part, k),
-          startsAtZero && !k ? Values()
-                             : packSum(e.ir, take(sum, layout, elements)));
-      put(sum, layout, elements, unpackSum(e.ir, words, type));
+          startsAtZero && !k
+              ? Values()
+              : packAccumulator(e.ir, take(accumulator, layout, elements)));
+      put(accumulator, layout, elements, unpackAccumulator(e.ir, result, type));
     }
   }
-  unit.commitProducts();
-  return sum;
+  e.isa->asyncProducts->commitProducts();
+  return accumulator;
 }
 
 void lowering::lower(Emitter &e, block::MultiplyOp op) {
-  const MatrixInstruction *instruction =
-      e.chip.findInstruction(op.getInstruction());
-  Product product(e, op);
-  e.set(op, !instruction   ? product.byScalars()
-            : op.isAsync() ? product.asynchronously(*instruction)
-                           : product.byWarps(*instruction));
+  Product product = *Product::match(op, e.chip);
+  Multiplier multiplier(e, product);
+  e.set(op, product.instruction ? multiplier.byWarps(*product.instruction)
+                                : multiplier.byScalars());
+}
+
+void lowering::lower(Emitter &e, block::StartMultiplyOp op) {
+  Product product = *Product::match(op, e.chip);
+  e.set(op, Multiplier(e, product).asynchronously(*product.instruction));
 }
 
 void lowering::lower(Emitter &e, block::AwaitOp op) {
-  Values words = e.getExtensions().awaitProducts(
-      op.getPending(), packSum(e.ir, e.get(op.getSum())),
-      e.heldWords.lookup(op.getHeld()));
-  e.set(op, unpackSum(e.ir, words, e.getType(op.getType())));
+  mlir::Value product = op.getProduct();
+  Values words = e.isa->asyncProducts->awaitProducts(
+      op.getPending(),
+      product ? packAccumulator(e.ir, e.get(product)) : Values(),
+      e.heldWords.lookup(product));
+  if (product)
+    e.set(op.getResult(),
+          unpackAccumulator(e.ir, words, e.getType(product.getType())));
 }

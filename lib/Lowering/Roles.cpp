@@ -25,35 +25,8 @@ unsigned lowering::getRegistersAtEntry(block::RolesOp op) {
   return alignTo(divideCeil(pool, countWarps(op)), 8);
 }
 
-template <typename Op>
-static bool contains(mlir::Block &body) {
-  return body.walk([](Op) { return mlir::WalkResult::interrupt(); })
-      .wasInterrupted();
-}
-
-static void emitRole(Emitter &e, mlir::Block &body) {
-  e.emitBlock(body);
-  if (contains<block::CopyOp>(body)) {
-    e.getExtensions().commitCopies();
-    e.getExtensions().waitForCopies(0);
-  }
-  if (contains<block::StoreWindowOp>(body))
-    e.getExtensions().waitForBoxStores(0, false);
-}
-
 void lowering::lower(Emitter &e, block::RolesOp op) {
   IRBuilderBase &ir = e.ir;
-  Extensions &unit = e.getExtensions();
-  // The channels' barriers must be seen by all, the copy engine included.
-  e.when(ir.CreateIsNull(e.role.thread), [&] {
-    for (Argument &map :
-         drop_begin(e.function->args(),
-                    e.function->arg_size() - e.plan.tensorMaps.size()))
-      unit.prefetchMap(&map);
-    unit.fenceForAsyncReads();
-  });
-  e.isPaired ? unit.syncCluster(true) : e.syncRole();
-
   Role block = e.role;
   BasicBlock *exit = e.createBlock();
   unsigned first = 0;
@@ -67,7 +40,7 @@ void lowering::lower(Emitter &e, block::RolesOp op) {
                     own, others);
     ir.SetInsertPoint(own);
     if (registers && registers != block.registers)
-      unit.setRegisters(registers, registers > block.registers);
+      e.isa->warpGroups->setRegisters(registers, registers > block.registers);
     e.role = {.id = index + 1,
               .warps = warps,
               // No one instruction may need more than a thread had at entry.
@@ -79,7 +52,7 @@ void lowering::lower(Emitter &e, block::RolesOp op) {
     e.when(first + warps < end
                ? ir.CreateICmpULT(e.role.warp, ir.getInt32(warps))
                : nullptr,
-           [&] { emitRole(e, op.getRegion(index).front()); });
+           [&] { e.emitBlock(op.getRegion(index).front()); });
     ir.CreateBr(exit);
     ir.SetInsertPoint(others);
     first = end;
@@ -87,7 +60,4 @@ void lowering::lower(Emitter &e, block::RolesOp op) {
   ir.CreateBr(exit);
   ir.SetInsertPoint(exit);
   e.role = block;
-  // The other block may still be releasing slots here.
-  if (e.isPaired)
-    unit.syncCluster(false);
 }

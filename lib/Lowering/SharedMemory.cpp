@@ -51,10 +51,11 @@ static void forEachAccess(Emitter &e, const RegisterLayout &layout, Value *base,
 
 static void write(Emitter &e, ValueList tile, const RegisterLayout &layout,
                   Value *base, const LinearMap &memory, Index round,
-                  bool forOtherWarps, Value *barrier = nullptr) {
-  Value *isWriter = e.isFirstHolder(layout);
-  bool matrices =
-      e.chip.storesMatrices && !is_contained(layout.lanes, 0) && e.spread == 1;
+                  bool forOtherWarps, Value *hasTurn = nullptr,
+                  Value *barrier = nullptr) {
+  Value *isWriter = e.both(e.isFirstHolder(layout), hasTurn);
+  bool matrices = e.chip.storesMatrices && !is_contained(layout.lanes, 0) &&
+                  e.spread == 1 && !hasTurn;
   forEachAccess(
       e, layout, base, memory, getBytes(tile[0]->getType()), round, matrices,
       [&](SharedAccess::Kind kind, Value *pointer, ArrayRef<Index> elements) {
@@ -62,14 +63,14 @@ static void write(Emitter &e, ValueList tile, const RegisterLayout &layout,
         // The blocks of a spread program each keep a copy of all shared memory.
         if (e.spread > 1 && forOtherWarps) {
           for (unsigned rank : seq(e.spread))
-            e.getExtensions().storeInBlock(e.ir.getInt32(rank), pointer, words,
-                                           isWriter, barrier);
+            e.isa->clusters->storeInBlock(e.ir.getInt32(rank), pointer, words,
+                                          isWriter, barrier);
           return;
         }
         if (kind == SharedAccess::Kind::Vector)
           return e.isa->storeShared(pointer, words, isWriter);
         e.when(isWriter, [&] {
-          e.getExtensions().storeMatrices(
+          e.isa->matrixMoves->storeMatrices(
               pointer, words, kind == SharedAccess::Kind::TransposedMatrix);
         });
       });
@@ -92,7 +93,7 @@ void lowering::readShared(Emitter &e, Values &tile, Type *element,
         unsigned wordBytes = std::clamp(4U, bytes, total);
         Values words;
         if (kind != SharedAccess::Kind::Vector) {
-          words = e.getExtensions().loadMatrices(
+          words = e.isa->matrixMoves->loadMatrices(
               pointer, total / 4, kind == SharedAccess::Kind::TransposedMatrix);
         } else if (Type *word = e.ir.getIntNTy(8 * wordBytes);
                    total == wordBytes) {
@@ -152,7 +153,6 @@ static void exchangeInCluster(Emitter &e, ValueList tile,
                               const RegisterLayout &layout, Value *scratch,
                               const Conversion &plan) {
   IRBuilderBase &ir = e.ir;
-  Extensions &unit = e.getExtensions();
   e.plan.sharedBytes = alignTo(e.plan.sharedBytes, 8) + 8;
   Value *barrier = e.getShared(e.plan.sharedBytes - 8);
   Value *isFirst = nullptr, *phase = nullptr;
@@ -160,14 +160,26 @@ static void exchangeInCluster(Emitter &e, ValueList tile,
     IRBuilderBase::InsertPointGuard guard(ir);
     ir.SetInsertPoint(e.beforeMeeting);
     isFirst = ir.CreateIsNull(e.isa->getThreadId());
-    unit.initBarrier(barrier, 1, isFirst);
+    e.isa->mbarriers->initBarrier(barrier, 1, isFirst);
     phase = e.createVariable(ir.getInt32(0));
   }
-  e.when(isFirst, [&] { unit.arriveExpecting(barrier, plan.scratchBytes); });
-  write(e, tile, layout, scratch, plan.scratch, 0, true, barrier);
+  e.when(isFirst, [&] {
+    e.isa->mbarriers->arriveExpecting(barrier, plan.scratchBytes);
+  });
+  write(e, tile, layout, scratch, plan.scratch, 0, true, nullptr, barrier);
   Value *parity = ir.CreateLoad(ir.getInt32Ty(), phase);
-  unit.waitForPhase(barrier, parity);
+  e.isa->mbarriers->waitForPhase(barrier, parity);
   ir.CreateStore(ir.CreateXor(parity, 1), phase);
+}
+
+/// Whether this thread has elements of a round; null if all threads have.
+static Value *hasTurn(Emitter &e, const RegisterLayout &layout, Index rounds,
+                      Index round) {
+  Index bits = rounds & ~layout.getRegisterMask();
+  return bits ? e.ir.CreateICmpEQ(
+                    e.ir.CreateAnd(e.getFirstElement(layout), bits),
+                    e.ir.getInt32(round & bits))
+              : nullptr;
 }
 
 Values lowering::convert(Emitter &e, ValueList tile, const RegisterLayout &from,
@@ -187,11 +199,17 @@ Values lowering::convert(Emitter &e, ValueList tile, const RegisterLayout &from,
         getBytes(tile[0]->getType()) >= 4) {
       exchangeInCluster(e, tile, from, scratch, plan);
     } else {
-      write(e, tile, from, scratch, plan.scratch, round, crossesWarps);
+      write(e, tile, from, scratch, plan.scratch, round, crossesWarps,
+            hasTurn(e, from, plan.rounds, round));
       sync();
     }
+    Values earlier = converted;
     readShared(e, converted, tile[0]->getType(), to, scratch, plan.scratch,
                round);
+    if (Value *isMine = hasTurn(e, to, plan.rounds, round))
+      for (auto [now, before] : zip(converted, earlier))
+        now = before && now != before ? e.ir.CreateSelect(isMine, now, before)
+                                      : now;
   }
   return converted;
 }
@@ -199,7 +217,7 @@ Values lowering::convert(Emitter &e, ValueList tile, const RegisterLayout &from,
 void lowering::lower(Emitter &e, block::ConvertOp op) {
   RegisterLayout from = e.getLayout(op.getSource()), to = e.getLayout(op);
   e.set(op, convert(e, e.get(op.getSource()), from, to,
-                    planConversion(from, to, op.getType(), e.chip),
+                    planConversion(op, from, to, op.getType(), e.chip),
                     block::getOffset(op)));
 }
 
@@ -207,8 +225,9 @@ void lowering::lower(Emitter &e, block::ShareOp op) {
   Value *buffer = e.getShared(block::getOffset(op));
   writeShared(e, e.get(op.getSource()), e.getLayout(op.getSource()), buffer,
               op.getType().getLayout());
-  if (e.chip.copiesBoxes)
-    e.getExtensions().fenceForAsyncReads();
+  if (any_of(e.chip.matrixInstructions,
+             std::mem_fn(&MatrixInstruction::isAsync)))
+    e.isa->tma->fenceForAsyncReads();
   e.set(op, buffer);
 }
 

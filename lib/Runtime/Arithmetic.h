@@ -24,6 +24,8 @@ inline int64_t readLeaf(Expression::Op op, int64_t value,
     return values.grid[value];
   case Op::Multiprocessors:
     return values.multiprocessors;
+  case Op::Queue:
+    return values.queue;
   default:
     return value;
   }

@@ -118,6 +118,7 @@ constexpr Spelling kSpellings[] = {
     {Op::StorageEnd, "end", kAtom},
     {Op::Grid, "grid", kAtom},
     {Op::Multiprocessors, "multiprocessors", kAtom},
+    {Op::Queue, "queue", kAtom},
     {Op::Constant, "", kAtom},
 };
 
@@ -144,7 +145,7 @@ std::string Expression::str() const {
     } else if (op == Op::Min || op == Op::Max) {
       std::string rhs = pop();
       text += "(" + pop() + ", " + rhs + ")";
-    } else if (op != Op::Multiprocessors) {
+    } else if (op > Op::Wrap32) {
       std::string rhs = pop(spelling.precedence + 1);
       text = pop(spelling.precedence) + " " + text + " " + rhs;
     }
@@ -202,7 +203,7 @@ private:
 
   /// What follows the name of `op`.
   std::optional<Expression> parseOperands(Op op, int depth) {
-    if (op == Op::Multiprocessors)
+    if (op == Op::Multiprocessors || op == Op::Queue)
       return Expression::leaf(op);
     if (op == Op::Wrap32) {
       std::optional<Expression> operand = parseBetween("(", ")", depth);

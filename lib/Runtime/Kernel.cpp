@@ -52,6 +52,13 @@ const Function &Kernel::load(Device &device) {
 
 void Kernel::launch(Device &device, const LaunchValues &values,
                     const LaunchOptions &options) {
-  if (std::optional<Grid> grid = evaluateGrid(plan, values))
-    load(device).launch(plan, values, *grid, options);
+  auto enqueue = [&](const LaunchValues &all) {
+    if (std::optional<Grid> grid = evaluateGrid(plan, all))
+      load(device).launch(plan, all, *grid, options);
+  };
+  if (!needsQueue)
+    return enqueue(values);
+  LaunchValues withQueue = values;
+  withQueue.queue = load(device).claimQueue(options);
+  enqueue(withQueue);
 }

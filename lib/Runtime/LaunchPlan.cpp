@@ -53,6 +53,13 @@ std::vector<unsigned> LaunchPlan::getStoragesRead() const {
   return {arguments.begin(), arguments.end()};
 }
 
+bool LaunchPlan::needsQueue() const {
+  bool needs = false;
+  forEachStep(*this,
+              [&](Expression::Step step) { needs |= step.op == Op::Queue; });
+  return needs;
+}
+
 //===----------------------------------------------------------------------===//
 // Printing
 //===----------------------------------------------------------------------===//

@@ -4,8 +4,11 @@ tegula_library(TegulaTarget
   AMD/MathSymbols.cpp
   Chip.cpp
   NVIDIA/Assembly.cpp
+  NVIDIA/Barriers.cpp
   NVIDIA/Chips.cpp
-  NVIDIA/Extensions.cpp
+  NVIDIA/Copies.cpp
   NVIDIA/Instructions.cpp
+  NVIDIA/Launches.cpp
+  NVIDIA/Matrices.cpp
   Words.cpp
   LINKS TegulaDialects LLVMCore)

@@ -1,35 +1,42 @@
 tegula_library(TegulaTransforms
+  Channels/LowerChannels.cpp
+  Channels/LowerDots.cpp
+  Channels/SplitRoles.cpp
+  Channels/StageLoads.cpp
+  Channels/StageStores.cpp
   Layouts/AssignLayouts.cpp
   Layouts/Costs.cpp
-  Layouts/Problem.cpp
+  Layouts/LayoutGraph.cpp
   Memory/AgreeOnBranches.cpp
   Memory/FindPolls.cpp
   Memory/InsertBarriers.cpp
   Memory/PlaceBuffers.cpp
   Memory/WeakenAcquires.cpp
   Passes.cpp
-  Pipeline/LoadAhead.cpp
-  Pipeline/Loops.cpp
-  Pipeline/OverlapProducts.cpp
-  Pipeline/PairBlocks.cpp
-  Pipeline/Prefetch.cpp
-  Pipeline/Rotate.cpp
-  Pipeline/Slots.cpp
-  Pipeline/SplitRoles.cpp
-  Pipeline/StageLoads.cpp
-  Pipeline/StageStores.cpp
-  Plan/AnalyzeAccesses.cpp
-  Plan/FuseReductions.cpp
-  Plan/PlanDots.cpp
-  Plan/SpreadPrograms.cpp
-  Plan/SwapFactors.cpp
-  Plan/TrimProducts.cpp
+  Plan/Footprint.cpp
+  Plan/Instructions.cpp
+  Plan/Loads.cpp
+  Plan/Plan.cpp
+  Plan/Programs.cpp
+  Plan/Stores.cpp
+  Programs/LowerPrograms.cpp
+  Programs/Multicast.cpp
+  Programs/SchedulePrograms.cpp
+  Schedule/Expander.cpp
+  Schedule/FuseReductions.cpp
+  Schedule/Order.cpp
+  Schedule/Schedule.cpp
+  Schedule/Stages.cpp
+  Simplify/AnalyzeAccesses.cpp
   Simplify/CloseInductions.cpp
   Simplify/CountQuotients.cpp
   Simplify/ExcuseWraps.cpp
+  Simplify/ExpandWindows.cpp
   Simplify/ReadPromises.cpp
   Simplify/ReuseLoads.cpp
   Simplify/ShrinkLoads.cpp
   Simplify/Simplify.cpp
+  Simplify/TrimProducts.cpp
+  Simplify/UnrollLoops.cpp
   Simplify/WidenOffsets.cpp
-  LINKS TegulaAnalysis MLIRPass MLIRTransforms)
+  LINKS TegulaModel MLIRPass MLIRTransforms)

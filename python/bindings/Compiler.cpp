@@ -142,7 +142,7 @@ void python::bindCompiler(py::module_ &module) {
   py::class_<MatrixInstruction>(module, "MatrixInstruction")
       .def_readonly("name", &MatrixInstruction::name)
       .def_property_readonly("operands", typeName(&MatrixInstruction::operands))
-      .def_property_readonly("sum", typeName(&MatrixInstruction::sum))
+      .def_property_readonly("sum", typeName(&MatrixInstruction::accumulator))
       .def_readonly("m", &MatrixInstruction::m)
       .def_readonly("n", &MatrixInstruction::n)
       .def_readonly("k", &MatrixInstruction::k)
@@ -183,6 +183,7 @@ void python::bindCompiler(py::module_ &module) {
       .def_readwrite("unaligned", &CompileOptions::unaligned)
       .def_readwrite("large_arrays", &CompileOptions::largeArrays)
       .def_readwrite("checks_promises", &CompileOptions::checksPromises)
+      .def_readwrite("insisted", &CompileOptions::insisted)
       .def_readwrite("disabled", &CompileOptions::disabled)
       .def_readwrite("dump_folder", &CompileOptions::dumpFolder)
       .def_readwrite("verify_each_pass", &CompileOptions::verifyEachPass);

@@ -121,6 +121,7 @@ class CompileOptions:
     large_arrays: bool
     checks_promises: bool
     disabled: list[str]
+    insisted: dict[str, int]
     dump_folder: str
     verify_each_pass: bool
 

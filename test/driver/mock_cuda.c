@@ -226,6 +226,11 @@ CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
   return CUDA_SUCCESS;
 }
 
+CUresult cuStreamGetId(CUstream stream, unsigned long long *id) {
+  *id = (size_t)stream;
+  return CUDA_SUCCESS;
+}
+
 CUresult cuStreamSynchronize(CUstream stream) {
   record("synchronize stream=%zu\n", (size_t)stream);
   return CUDA_SUCCESS;

@@ -45,7 +45,7 @@ def facts_of(report, *ops):
         ("unpipelined", "its loop has one stage", "num_stages"),
         ("ieee", "none for float32 at full precision", 'input_precision="tf32"'),
         ("few_warps", "does not use wgmma", "num_warps=4"),
-        ("capped", "neither the copy engine nor warps of their own", "no maxnreg"),
+        ("capped", "neither TMA nor warps of their own", "no maxnreg"),
         ("serial", "does not overlap its products", "num_stages=3"),
         ("prints", "blocks do not stay", "do without"),
         ("spills", "is the largest, with 512 registers", "more warps"),

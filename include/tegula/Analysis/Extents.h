@@ -8,11 +8,7 @@
 
 namespace tegula {
 
-/// On a product or a copy of a window: how many leading elements it covers
-/// along each axis. A product's last entry is its depth.
-constexpr llvm::StringLiteral kExtentsAttr = "block.extents";
-
-/// That attribute, or else all of the op's tile.
+/// The op's `block.extents`, or else all of its tile.
 llvm::SmallVector<int64_t> getExtents(mlir::Operation *op);
 void setExtents(mlir::Operation *op, llvm::ArrayRef<int64_t> extents);
 /// Whether an element is within the leading `extents`.

@@ -8,7 +8,7 @@
 #ifndef TEGULA_ANALYSIS_INDEXING_H
 #define TEGULA_ANALYSIS_INDEXING_H
 
-#include "tegula/Analysis/Junction.h"
+#include "tegula/Analysis/Phi.h"
 
 #include "llvm/ADT/SetVector.h"
 
@@ -32,20 +32,20 @@ public:
   llvm::SetVector<mlir::Value>
   findDependents(llvm::ArrayRef<mlir::Value> seeds) const;
 
-  /// The junction that a value or an operand belongs to, or null. The values of
+  /// The phi that a value or an operand belongs to, or null. The values of
   /// a reduction or a scan meet in one too, though their shapes differ.
-  const Junction *getJunction(mlir::Value value) const {
-    return junctionOfValue.lookup(value);
+  const Phi *getPhi(mlir::Value value) const {
+    return phiOfValue.lookup(value);
   }
-  const Junction *getJunction(mlir::OpOperand &source) const {
-    return junctionOfSource.lookup(&source);
+  const Phi *getPhi(mlir::OpOperand &source) const {
+    return phiOfSource.lookup(&source);
   }
 
 private:
   using Values = llvm::SetVector<mlir::Value>;
   using Filter = llvm::function_ref<bool(mlir::OpOperand &)>;
 
-  void collectJunctions(mlir::func::FuncOp kernel);
+  void collectPhis(mlir::func::FuncOp kernel);
   llvm::SmallVector<mlir::OpOperand *> getSources(mlir::Value value) const;
   llvm::SmallVector<mlir::Value> getResults(mlir::OpOperand &use) const;
   void followBackward(Values &values, Filter passes) const;
@@ -56,9 +56,9 @@ private:
   void addRoot(mlir::OpOperand &use);
   void addReaders();
 
-  std::deque<Junction> junctions;
-  llvm::DenseMap<mlir::Value, const Junction *> junctionOfValue;
-  llvm::DenseMap<mlir::OpOperand *, const Junction *> junctionOfSource;
+  std::deque<Phi> phis;
+  llvm::DenseMap<mlir::Value, const Phi *> phiOfValue;
+  llvm::DenseMap<mlir::OpOperand *, const Phi *> phiOfSource;
   /// The second are hashes only to a remainder: products of loaded data.
   Values hashes, keys;
   Values indices;

@@ -64,9 +64,9 @@ struct Conjunction {
   bool isComplete = true;
 };
 
-/// Pointers as an argument and an offset in elements.
+/// Pointers as one pointer and an offset in elements.
 struct AffinePointers {
-  mlir::BlockArgument base;
+  mlir::Value base;
   Polynomial offset;
   /// The offset is right where each of these is negative; elsewhere an index
   /// was wrapped or replaced, as by `rows % M`.

@@ -35,6 +35,8 @@ public:
   /// For an integer that is the same in all elements, programs and iterations.
   std::optional<Expression> getLaunchValue(mlir::Value value);
   Interval get(mlir::Value value);
+  /// This needs no upper bound.
+  Proof isNotNegative(mlir::Value value);
   /// The range if sums and products did not wrap. Wrapping twice may cancel, so
   /// only a whole chain of them needs to fit.
   Interval getIdeal(mlir::Value value);

@@ -8,11 +8,12 @@
 namespace tegula {
 
 constexpr llvm::StringLiteral kNoWindow =
-    "it is not a strided tile of an argument, within bounds that are known at "
-    "launch";
+    "it is not an aligned tile whose strides are known at launch, within "
+    "simple bounds";
 constexpr llvm::StringLiteral kWindowHelp =
-    "address it as `argument + rows * stride + columns`, and mask it by `index "
-    "< bound`, with no number that is loaded from memory";
+    "address it as `start + rows * stride + columns`, with no stride or list "
+    "of rows "
+    "that is loaded from memory, and mask it by `index < bound`";
 constexpr llvm::StringLiteral kUnpipelined = "this load is not pipelined";
 constexpr llvm::StringLiteral kDependent =
     "its address, or what it reads, may depend on earlier iterations";

@@ -10,9 +10,15 @@
 namespace tegula {
 
 constexpr unsigned kScratchAlignment = 16;
+/// An area this small is not worth reusing, which would cost barriers.
+constexpr unsigned kSmallScratchBytes = 512;
+/// Any exchange of elements can do with the first, and is fast with the second.
+constexpr unsigned kLeastScratchBytes = 2 << 10, kAmpleScratchBytes = 8 << 10;
+
+uint64_t getTileBytes(mlir::Type tile);
 
 struct Scratch {
-  unsigned bytes = 0;
+  uint64_t bytes = 0;
   /// If so, the op has a barrier between its writes and its reads. If not, each
   /// warp has a part of its own.
   bool crossesWarps = true;
@@ -22,8 +28,10 @@ struct Scratch {
 bool tellsOtherHolders(mlir::Operation *op);
 Scratch getScratch(mlir::Operation *op, const Chip &chip);
 
-Conversion planConversion(const RegisterLayout &from, const RegisterLayout &to,
-                          mlir::Type tile, const Chip &chip);
+/// For a conversion that `op` makes, within its `block.room`.
+Conversion planConversion(mlir::Operation *op, const RegisterLayout &from,
+                          const RegisterLayout &to, mlir::Type tile,
+                          const Chip &chip);
 
 /// How a reduction or a scan gets past the warps along its axis. Each warp
 /// combines what it can, and the partial results then change layout so that

@@ -1,5 +1,5 @@
 // What a kernel is compiled for, and what its code has come to rely on. All of
-// it lives in attributes of the module, so any pass can run on a file.
+// it lives in attributes, so any pass can run on a file.
 
 #ifndef TEGULA_ANALYSIS_SETTINGS_H
 #define TEGULA_ANALYSIS_SETTINGS_H
@@ -27,61 +27,34 @@ enum class Optimization : uint8_t {
   Shrink,
   LoadAhead,
   Swap,
+  Restage,
+  Gang,
 };
 llvm::ArrayRef<llvm::StringLiteral> getOptimizationNames();
 
+/// What the launch asks for. The plan has what it gets.
+struct Options {
+  unsigned warps = 4, stages = 3;
+  /// Zero leaves the limit to the chip.
+  unsigned maxRegisters = 0, maxSharedBytes = 0;
+  bool isUnfused = false, isSimulated = false, isChild = false;
+};
+
 class Settings {
 public:
-  static constexpr llvm::StringLiteral kTarget = "block.target";
-  static constexpr llvm::StringLiteral kWarps = "block.warps";
-  static constexpr llvm::StringLiteral kStages = "block.stages";
-  /// Caps every loop's stages, even where the loop names its own.
-  static constexpr llvm::StringLiteral kMaxStages = "block.max_stages";
-  static constexpr llvm::StringLiteral kMaxRegisters = "block.max_registers";
-  static constexpr llvm::StringLiteral kMaxSharedBytes =
-      "block.max_shared_bytes";
-  static constexpr llvm::StringLiteral kUnfused = "block.unfused";
-  static constexpr llvm::StringLiteral kDisabled = "block.disabled";
-  /// A launch: the arguments, then optionally the grid, then optionally the
-  /// two ends of each argument's storage.
-  static constexpr llvm::StringLiteral kSample = "block.sample";
-  /// Arguments on whose value, and on whose divisors, no variant is to depend.
-  static constexpr llvm::StringLiteral kOpaque = "block.opaque";
-  static constexpr llvm::StringLiteral kUnaligned = "block.unaligned";
-  /// Set if the launch has a large array. With a sample, `widen-offsets` sets
-  /// it.
-  static constexpr llvm::StringLiteral kLargeArrays = "block.large_arrays";
-  /// Set if the code is for the simulator, which checks promises.
-  static constexpr llvm::StringLiteral kSimulated = "block.simulated";
-  /// Set if another kernel launches this one.
-  static constexpr llvm::StringLiteral kChild = "block.child";
-  static constexpr llvm::StringLiteral kGuards = "block.guards";
-  static constexpr llvm::StringLiteral kMissed = "block.missed";
-  /// How many blocks share a multiprocessor, where the code decides that.
-  static constexpr llvm::StringLiteral kResident = "block.resident";
-  /// Set if blocks loop over the programs of the grid.
-  static constexpr llvm::StringLiteral kPersistent = "block.persistent";
-  /// Set if blocks come in clusters of two that share their channels' loads.
-  static constexpr llvm::StringLiteral kPaired = "block.paired";
-  /// The blocks of a cluster that run one program; `kWarps` counts them all.
-  static constexpr llvm::StringLiteral kSpread = "block.spread";
-  static constexpr llvm::StringLiteral kSharedBytes = "block.shared_bytes";
-
   /// Reports an error if the module's attributes make no sense.
   static mlir::FailureOr<Settings> read(mlir::func::FuncOp kernel);
 
+  mlir::ModuleOp getModule() const { return module; }
   const Chip &getChip() const { return *chip; }
-  /// The warps that run `op`: those of its role, or else of the block.
+  const Options &getOptions() const { return options; }
+  /// Until the planner has run, one that does just what the launch asks.
+  block::PlanAttr getPlan() const;
+  /// The warps that run `op`: those of its role, or else of the program.
   unsigned getWarps(mlir::Operation *op) const;
-  /// The most that a thread of a block without roles can have.
-  int64_t getRegisters() const;
   /// The bytes of shared memory that a block can have.
   unsigned getSharedLimit() const;
-  unsigned getStages(mlir::scf::ForOp loop) const;
   bool allows(Optimization optimization) const;
-
-  unsigned getNumber(llvm::StringRef name, unsigned otherwise = 0) const;
-  void setNumber(llvm::StringRef name, unsigned number);
   std::vector<Expression> getExpressions(llvm::StringRef name) const;
 
   /// Whether the proof holds for the sample launch.
@@ -93,6 +66,9 @@ public:
   bool rely(const Proof &proof);
   /// For a gain that is not worth a variant.
   bool relyIfHolds(const Proof &proof) { return holds(proof) && rely(proof); }
+  /// For a choice that is right either way: whether `a <= b`. That becomes no
+  /// guard, but a launch on the other side deserves a variant of its own.
+  bool prefersAtMost(const Expression &a, const Expression &b);
   /// Makes the conditions guards, whether or not there is a sample.
   void require(const Proof &proof);
   /// Whether the code relies on all of the proof already.
@@ -101,19 +77,22 @@ public:
   /// Settings under which every condition on the grid holds.
   Settings forAnyGrid() const;
 
-  /// Set by a pass that has reported an error.
-  bool hasFailed = false;
-
 private:
   bool permits(const Expression &condition) const;
+  void noteMiss(const Proof &proof);
   void append(llvm::StringRef name, const Expression &expression);
 
   mlir::ModuleOp module;
+  mlir::func::FuncOp kernel;
   const Chip *chip = nullptr;
+  Options options;
   std::optional<LaunchValues> sample;
   llvm::ArrayRef<int64_t> opaque, unaligned;
   bool ignoresGrid = false;
 };
+
+/// The programs in the user's whole grid.
+Expression countPrograms();
 
 } // namespace tegula
 

@@ -10,12 +10,16 @@
 
 namespace tegula {
 
-/// `scf.for` and `scf.if` may be in a slice in part; other ops only whole.
+/// Loops and branches may be in a slice in part; other ops only whole.
 class Slice {
 public:
   /// Takes in only what is inside `scope`. If that is a loop, the slice may
   /// hold values that it carries.
   explicit Slice(mlir::Operation *scope) : scope(scope) {}
+
+  static bool takesInPart(mlir::Operation *op) {
+    return mlir::isa<mlir::scf::ForOp, mlir::scf::WhileOp, mlir::scf::IfOp>(op);
+  }
 
   void add(mlir::Operation *op);
   void add(mlir::Value value);
@@ -24,7 +28,9 @@ public:
   llvm::ArrayRef<mlir::Operation *> getOps() const { return ops.getArrayRef(); }
 
   /// The positions of the results that are needed, and the values at them.
-  llvm::SmallVector<unsigned> getKept(mlir::Operation *op) const;
+  llvm::SmallVector<unsigned> getKept(mlir::Operation *op) const {
+    return getKept(op->getResults());
+  }
   static llvm::SmallVector<mlir::Value> pick(mlir::ValueRange values,
                                              llvm::ArrayRef<unsigned> kept,
                                              const mlir::IRMapping &mapping);
@@ -34,6 +40,7 @@ public:
              mlir::IRMapping &mapping) const;
 
 private:
+  llvm::SmallVector<unsigned> getKept(mlir::ValueRange all) const;
   void drain();
   void visit(mlir::Operation *op);
   void visit(mlir::Value value);

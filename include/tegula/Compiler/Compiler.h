@@ -5,6 +5,7 @@
 
 #include "tegula/Runtime/LaunchPlan.h"
 
+#include <map>
 #include <memory>
 #include <set>
 
@@ -37,6 +38,8 @@ struct CompileOptions {
   bool checksPromises = false;
   /// Names of optimisations to leave out.
   std::vector<std::string> disabled;
+  /// What the plan is to have where it can, such as `stages` or `producer`.
+  std::map<std::string, unsigned> insisted;
   /// If not empty, the folder that receives the IR after every pass.
   std::string dumpFolder;
   bool verifyEachPass = false;

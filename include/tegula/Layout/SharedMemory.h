@@ -9,7 +9,7 @@
 
 namespace tegula {
 
-/// The arrangement that matrix units and copy engines read. The tile is cut
+/// The arrangement that matrix units and TMA read. The tile is cut
 /// along `innerAxis` into boxes whose rows have `rowBytes`; within a box, the
 /// 16-byte pieces of a row are permuted by bits 7 and up of the address.
 struct SwizzledBoxes {
@@ -69,10 +69,12 @@ struct Conversion {
 
   static Kind classify(const RegisterLayout &from, const RegisterLayout &to,
                        unsigned elementBytes);
-  /// `run`, if not empty, is what to keep together in scratch memory.
+  /// `run`, if not empty, is what to keep together in scratch memory. To fit
+  /// into `room` bytes, even threads take turns.
   static Conversion plan(const RegisterLayout &from, const RegisterLayout &to,
                          unsigned elementBytes, bool storesMatrices,
-                         bool loadsMatrices, llvm::ArrayRef<Index> run = {});
+                         bool loadsMatrices, llvm::ArrayRef<Index> run = {},
+                         unsigned room = ~0U);
 };
 
 } // namespace tegula

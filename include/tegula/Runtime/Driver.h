@@ -36,6 +36,8 @@ public:
   /// a graph can capture it.
   virtual void launch(const LaunchPlan &plan, const LaunchValues &values,
                       Grid grid, const LaunchOptions &options) const = 0;
+  /// A value for `LaunchValues::queue`.
+  virtual int64_t claimQueue(const LaunchOptions &options) const { return -1; }
 
   /// The driver's handles.
   void *const module;

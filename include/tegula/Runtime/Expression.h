@@ -20,6 +20,8 @@ struct Storage {
   int64_t end = INT64_MAX;
 };
 
+constexpr int64_t kQueues = 1024;
+
 /// The values of one launch.
 struct LaunchValues {
   /// One per kernel argument: an address, a sign-extended integer (a boolean is
@@ -29,6 +31,9 @@ struct LaunchValues {
   std::vector<Storage> storages;
   std::array<int64_t, 3> grid = {1, 1, 1};
   int64_t multiprocessors = 1;
+  /// Which of the binary's `kQueues` counters no other running launch has, for
+  /// blocks that draw programs from one. Negative if there is none.
+  int64_t queue = 0;
 };
 
 /// Arithmetic is on 64 bits and wraps. Division truncates, and by zero gives
@@ -43,6 +48,7 @@ public:
     StorageEnd,
     Grid,
     Multiprocessors,
+    Queue,
     // The low 32 bits of one operand, sign-extended.
     Wrap32,
     // Two operands.
@@ -79,7 +85,7 @@ public:
 
   /// Infix text with C's precedence, such as `arg3 % 8 == 0` or
   /// `min(grid0 * grid1, multiprocessors)`. The other names are `begin2`,
-  /// `end2`, `max` and `wrap32`.
+  /// `end2`, `queue`, `max` and `wrap32`.
   std::string str() const;
   static std::optional<Expression> parse(std::string_view text);
 

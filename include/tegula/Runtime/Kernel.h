@@ -21,7 +21,8 @@ class Kernel {
 public:
   Kernel(LaunchPlan plan, std::string binary)
       : plan(std::move(plan)), conditions(this->plan),
-        storagesRead(this->plan.getStoragesRead()), binary(std::move(binary)) {}
+        storagesRead(this->plan.getStoragesRead()),
+        needsQueue(this->plan.needsQueue()), binary(std::move(binary)) {}
 
   const LaunchPlan &getPlan() const { return plan; }
   const std::vector<unsigned> &getStoragesRead() const { return storagesRead; }
@@ -43,6 +44,7 @@ private:
   LaunchPlan plan;
   Conditions conditions;
   std::vector<unsigned> storagesRead;
+  bool needsQueue;
   std::string binary;
   std::mutex mutex;
   std::unordered_map<const Device *, std::unique_ptr<Function>> functions;

@@ -15,7 +15,7 @@ struct Parameter {
   unsigned bytes;
 };
 
-/// A description of an array for the chip's bulk copy engine. Axes are listed
+/// A description of an array for TMA. Axes are listed
 /// innermost first; elements outside the extents read as zero.
 struct TensorMap {
   static constexpr unsigned kMaxRank = 5;
@@ -66,6 +66,7 @@ struct LaunchPlan {
 
   /// The arguments whose storage some expression reads.
   std::vector<unsigned> getStoragesRead() const;
+  bool needsQueue() const;
 
   /// A line per fact, after one that gives the format's version.
   std::string str() const;

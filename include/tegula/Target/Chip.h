@@ -21,6 +21,8 @@ class InstructionSet;
 
 /// Registers move between groups of this many warps.
 constexpr unsigned kGroupWarps = 4;
+/// A thread has a multiple of this many.
+constexpr unsigned kRegisterGrain = 8;
 
 /// A step along one dimension of `M x K` times `K x N`.
 struct MatrixStep {
@@ -52,7 +54,7 @@ enum class MatrixType : uint8_t {
 struct MatrixInstruction {
   std::string name;
   MatrixType operands;
-  MatrixType sum;
+  MatrixType accumulator;
   unsigned m, n, k;
   Fragment a, b, c;
   /// If not zero, the instruction is asynchronous, reads B (and A, if wanted)
@@ -64,6 +66,26 @@ struct MatrixInstruction {
   bool isAsync() const { return asyncMaxN != 0; }
 };
 
+/// What the model knows of a chip's speed. Rates are for one multiprocessor and
+/// one cycle, and times are in cycles.
+struct Rates {
+  unsigned multiprocessors;
+  unsigned megahertz;
+  /// Of 16-bit operands. Narrower ones go faster in proportion.
+  double tensorFlops;
+  /// The share of that which instructions of single warps reach.
+  double warpTensorShare = 1;
+  /// Lanes that start an ordinary instruction, and a special function.
+  double lanes = 128, specialLanes = 16;
+  double sharedBytes = 128;
+  double dramBytes, cacheBytes;
+  double memoryLatency;
+  /// The least time between the starts of two blocks; zero if it is not known.
+  double cyclesPerBlock = 0;
+  /// Whether these were fitted to timings of the chip, not just looked up.
+  bool areMeasured = false;
+};
+
 struct Chip {
   std::string name;
   /// Orders the chips of one vendor.
@@ -72,26 +94,45 @@ struct Chip {
   unsigned maxThreads;
   unsigned sharedBytesPerBlock;
   unsigned sharedBytesPerMultiprocessor;
+  /// What the chip itself keeps for each block.
+  unsigned reservedSharedBytes;
   unsigned registersPerMultiprocessor;
+  unsigned registersPerThread;
   unsigned warpsPerMultiprocessor;
   unsigned blocksPerMultiprocessor;
+  /// Each has its own warps, and its share of the registers.
+  unsigned schedulers = 4;
   bool loadsMatrices;
   bool storesMatrices;
   /// Copies from global to shared memory without passing through registers.
   bool copiesAsync;
-  /// Has a copy engine for boxes of arrays, barriers in shared memory, and can
-  /// move registers between warps.
-  bool copiesBoxes;
+  /// Barriers in shared memory, which copies can signal.
+  bool hasMbarriers;
+  /// A unit that copies boxes of strided arrays.
+  bool hasTma;
+  /// Groups of warps can hand registers to each other.
+  bool movesRegisters;
+  /// A kernel can launch another.
+  bool launchesKernels;
   /// Blocks can form clusters, and reach each other's shared memory.
   bool hasClusters;
   /// If not zero, an access to an argument is cheaper when all of its storage
   /// is at most this many bytes away.
   unsigned nearBytes;
+  Rates rates;
   /// Best first.
   std::vector<MatrixInstruction> matrixInstructions;
   std::unique_ptr<InstructionSet> (*createInstructionSet)(
       const Chip &, llvm::IRBuilderBase &);
 
+  /// The most that each thread can have, with so many warps on a
+  /// multiprocessor.
+  unsigned getRegisterLimit(unsigned warps) const;
+  /// The most that each of so many blocks on a multiprocessor can have.
+  unsigned getSharedLimit(unsigned resident) const;
+  /// How many such blocks a multiprocessor holds.
+  unsigned countResident(unsigned warps, unsigned registers,
+                         unsigned sharedBytes) const;
   const MatrixInstruction *findInstruction(llvm::StringRef name) const;
 };
 

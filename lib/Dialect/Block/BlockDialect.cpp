@@ -22,6 +22,7 @@ static FailureOr<SmallVector<Integer>> parseList(AsmParser &parser) {
 } // namespace tegula::block
 
 #include "tegula/Dialect/Block/BlockTypesDialect.cpp.inc"
+#include "tegula/Dialect/Block/BlockTypesEnums.cpp.inc"
 #define GET_ATTRDEF_CLASSES
 #include "tegula/Dialect/Block/BlockTypesAttrs.cpp.inc"
 #define GET_TYPEDEF_CLASSES
@@ -41,7 +42,7 @@ struct Aliases : OpAsmDialectInterface {
     return AliasResult::FinalAlias;
   }
   AliasResult getAlias(Type type, raw_ostream &out) const override {
-    if (!isa<BufferType, ChannelType>(type))
+    if (!isa<BufferType, ChannelType, PendingType>(type))
       return AliasResult::NoAlias;
     out << type.getAbstractType().getName().split('.').second;
     return AliasResult::FinalAlias;
@@ -50,8 +51,9 @@ struct Aliases : OpAsmDialectInterface {
 } // namespace
 
 void BlockDialect::initialize() {
-  addAttributes<RegistersAttr, MemoryAttr, AccessAttr, WindowAttr>();
-  addTypes<BufferType, ChannelType>();
+  addAttributes<RegistersAttr, MemoryAttr, AccessAttr, WindowAttr, PlanAttr,
+                ProductAttr, TransferAttr>();
+  addTypes<BufferType, ChannelType, SlotType, PendingType, MbarrierType>();
   addOperations<
 #define GET_OP_LIST
 #include "tegula/Dialect/Block/BlockOps.cpp.inc"
@@ -80,9 +82,41 @@ LogicalResult MemoryAttr::verify(EmitError emitError, ArrayRef<Index> offsets) {
   return success();
 }
 
+LogicalResult PlanAttr::verify(EmitError emitError, unsigned warps,
+                               unsigned registers, unsigned resident,
+                               bool capped, unsigned producerWarps,
+                               unsigned producerRegisters, ProgramOrder order,
+                               unsigned cluster, bool spread) {
+  if (!llvm::isPowerOf2_32(warps) || !llvm::isPowerOf2_32(cluster) ||
+      (spread && warps < cluster) || !resident)
+    return emitError() << "a plan needs powers of two of warps and of blocks, "
+                          "and a warp for each block";
+  if (producerRegisters &&
+      (!producerWarps || (registers | producerRegisters) % 8))
+    return emitError()
+           << "only a producer hands registers over, in multiples of eight";
+  if (order == ProgramOrder::Ganged && warps * cluster + producerWarps != 1)
+    return emitError() << "a ganged program has one warp";
+  return success();
+}
+
+LogicalResult TransferAttr::verify(EmitError emitError, Means means,
+                                   ChannelKind kind, unsigned channel,
+                                   unsigned slots, bool ahead,
+                                   bool afterWrites) {
+  bool usesGroups = kind == ChannelKind::CopyGroups;
+  if (slots <= usesGroups)
+    return emitError() << "a transfer needs a slot, and with copy groups two";
+  if (usesGroups && means == Means::Tma)
+    return emitError() << "copy groups take no TMA";
+  return success();
+}
+
 LogicalResult BufferType::verify(EmitError emitError, RankedTensorType tile,
                                  MemoryAttr memory) {
-  if (!tile.hasStaticShape() ||
+  if (!tile.hasStaticShape() || tile.getEncoding() ||
+      (!tile.getElementType().isIntOrFloat() &&
+       !isa<tile::PointerType>(tile.getElementType())) ||
       tile.getNumElements() != int64_t(1) << memory.getOffsets().size())
     return emitError() << "a buffer needs an offset per bit of its index";
   return success();
@@ -90,8 +124,10 @@ LogicalResult BufferType::verify(EmitError emitError, RankedTensorType tile,
 
 LogicalResult ChannelType::verify(EmitError emitError, unsigned slots,
                                   ArrayRef<Type> buffers) {
-  if (slots == 0 || !llvm::all_of(buffers, llvm::IsaPred<BufferType>))
-    return emitError() << "a channel needs at least one slot, of buffers";
+  if (slots == 0 || slots > kMaxSlots ||
+      !llvm::all_of(buffers, llvm::IsaPred<BufferType>))
+    return emitError() << "a channel needs 1 to " << kMaxSlots
+                       << " slots, of buffers";
   return success();
 }
 
@@ -112,8 +148,9 @@ unsigned BufferType::getBytes() const {
 }
 
 Type block::getTile(Type type) {
-  auto buffer = dyn_cast<BufferType>(type);
-  return buffer ? buffer.getTile() : type;
+  return TypeSwitch<Type, Type>(type)
+      .Case<BufferType, PendingType>([](auto each) { return each.getTile(); })
+      .Default(type);
 }
 
 Axes block::getAxes(Type type) { return Axes(tile::getShape(getTile(type))); }

@@ -29,6 +29,28 @@ Operation *TileDialect::materializeConstant(OpBuilder &builder, Attribute value,
   return arith::ConstantOp::materialize(builder, value, type, loc);
 }
 
+LogicalResult TileDialect::verifyOperationAttribute(Operation *op,
+                                                    NamedAttribute attribute) {
+  auto require = [&](bool holds, StringRef what) -> LogicalResult {
+    if (holds)
+      return success();
+    return op->emitError() << "`" << attribute.getName().getValue() << "` is "
+                           << what;
+  };
+  auto number = dyn_cast<IntegerAttr>(attribute.getValue());
+  bool isNumber = number && number.getType().isSignlessInteger() &&
+                  number.getValue().isSignedIntN(32);
+  if (attribute.getName() == kVersionAttr)
+    return require(isNumber && isa<ModuleOp>(op), "a number on a module");
+  if (attribute.getName() == kStagesAttr || attribute.getName() == kUnrollAttr)
+    return require(isNumber && isa<scf::ForOp>(op), "a number on an scf.for");
+  if (attribute.getName() == kSharedOffsetsAttr)
+    return require(isa<DenseI32ArrayAttr>(attribute.getValue()) &&
+                       isa<LoadOp>(op),
+                   "an array<i32> on a load");
+  return require(false, "no attribute of the tile dialect");
+}
+
 LogicalResult PointerType::verify(function_ref<InFlightDiagnostic()> emitError,
                                   Type pointee) {
   if (isa<PointerType>(pointee) ||

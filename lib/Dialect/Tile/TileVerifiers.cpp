@@ -76,6 +76,16 @@ LogicalResult OffsetOp::verify() {
   return success();
 }
 
+LogicalResult WindowOp::verify() {
+  size_t rank = getPointers().getType().getRank();
+  if (getOrigin().size() != rank || getStrides().size() != rank ||
+      getExtents().size() != getChecked().size() ||
+      llvm::any_of(getChecked(), [&](uint64_t axis) { return axis >= rank; }))
+    return emitOpError("needs an origin and a stride per axis, and an extent "
+                       "per checked axis");
+  return success();
+}
+
 LogicalResult AtomicOp::verify() {
   using enum AtomicKind;
   if ((getKind() == CompareExchange) != bool(getExpected()))

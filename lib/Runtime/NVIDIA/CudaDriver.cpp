@@ -51,6 +51,26 @@ public:
       api.fail(result, "launching " + plan.name);
   }
 
+  /// A launch leaves its counter at zero, so those of one stream share one. A
+  /// graph may be replayed on any stream, so each launch in it keeps its own.
+  int64_t claimQueue(const LaunchOptions &options) const override {
+    if (options.overlapsPrevious)
+      return -1;
+    int isCapturing = 0;
+    api.streams.isCapturing(options.stream, &isCapturing);
+    unsigned long long stream = 0;
+    if (!isCapturing)
+      api.getStreamId(options.stream, &stream);
+    std::scoped_lock lock(mutex);
+    if (auto known = queues.find(stream); !isCapturing && known != queues.end())
+      return known->second;
+    if (claimed == kQueues)
+      return -1;
+    if (!isCapturing)
+      queues[stream] = claimed;
+    return claimed++;
+  }
+
 private:
   void encode(const LaunchPlan &plan, const TensorMap &map,
               const LaunchValues &values, EncodedTensorMap &encoded) const {
@@ -75,15 +95,20 @@ private:
             kPromote128Bytes, kFillWithZero))
       api.fail(result, "describing argument '" +
                            plan.parameters[map.argument].name + "' of " +
-                           plan.name + " to the copy engine");
+                           plan.name + " to TMA");
 
-    // Drivers up to 13.1 set a bit that is wrong for small arrays.
-    if (driverVersion <= 13010 && spannedBytes < 128 * 1024)
+    // Drivers up to 13.1 set a bit that is wrong for small arrays. A map that
+    // spans all addresses may stand for one.
+    if ((driverVersion <= 13010 && spannedBytes < 128 * 1024) ||
+        spannedBytes > 0x1p63)
       encoded.words[1] &= ~(uint64_t{1} << 21);
   }
 
   const CudaLibrary &api;
   int driverVersion;
+  mutable std::mutex mutex;
+  mutable std::map<unsigned long long, int64_t> queues;
+  mutable int64_t claimed = 0;
 };
 
 class CudaDevice : public Device {

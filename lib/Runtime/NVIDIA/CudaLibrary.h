@@ -95,6 +95,7 @@ public:
   Entry<int64_t *, size_t> allocate{*this, "cuMemAlloc_v2"};
   Entry<int64_t> free{*this, "cuMemFree_v2"};
 
+  Entry<Handle, unsigned long long *> getStreamId{*this, "cuStreamGetId"};
   Streams streams = {
       {*this, "cuEventCreate"},       {*this, "cuEventRecord"},
       {*this, "cuStreamWaitEvent"},   {*this, "cuEventDestroy_v2"},

@@ -1,8 +1,9 @@
 // AMD's chips and their matrix instructions: MFMA on CDNA, WMMA on RDNA.
 //
-// The hardware gives a lane a column of the sum. With the factors swapped it
-// computes the transpose, so that a lane holds runs along a row: those make
-// wide stores, and are the left factor of the next product as they stand.
+// The hardware gives a lane a column of the accumulator. With the operands
+// swapped it computes the transpose, so that a lane holds runs along a row:
+// those make wide stores, and are the left operand of the next product as they
+// stand.
 
 #include "AMD.h"
 
@@ -18,7 +19,7 @@ namespace {
 struct Row {
   /// After `llvm.amdgcn.`.
   const char *intrinsic;
-  MatrixType operands, sum;
+  MatrixType operands, accumulator;
   unsigned side, depth;
   /// The generations that have it.
   unsigned first, last;
@@ -66,7 +67,7 @@ static void addSteps(std::vector<MatrixStep> &steps,
 static MatrixInstruction describe(const Row &row, const Chip &chip) {
   MatrixInstruction result = {.name = row.intrinsic,
                               .operands = row.operands,
-                              .sum = row.sum,
+                              .accumulator = row.accumulator,
                               .m = row.side,
                               .n = row.side,
                               .k = row.depth};
@@ -75,16 +76,16 @@ static MatrixInstruction describe(const Row &row, const Chip &chip) {
   unsigned groups = chip.warpSize / row.side;
   bool repeats = chip.generation == kRdna3;
   unsigned depthRun = repeats ? row.depth : row.depth / groups;
-  for (auto [factor, across] :
+  for (auto [operand, across] :
        {std::pair{&result.a, MatrixStep::M}, {&result.b, MatrixStep::N}}) {
-    addSteps(factor->elements, MatrixStep::K, 1, depthRun);
-    addSteps(factor->lanes, across, 1, row.side);
-    addSteps(factor->lanes, MatrixStep::K, depthRun, row.depth);
+    addSteps(operand->elements, MatrixStep::K, 1, depthRun);
+    addSteps(operand->lanes, across, 1, row.side);
+    addSteps(operand->lanes, MatrixStep::K, depthRun, row.depth);
     if (repeats)
-      factor->lanes.push_back({MatrixStep::K, 0});
+      operand->lanes.push_back({MatrixStep::K, 0});
   }
-  // The groups take runs of the sum in turn.
-  unsigned run = repeats || row.sum == F64 ? 1 : isRdna(chip) ? 8 : 4;
+  // The groups take runs of the accumulator in turn.
+  unsigned run = repeats || row.accumulator == F64 ? 1 : isRdna(chip) ? 8 : 4;
   addSteps(result.c.elements, MatrixStep::N, 1, run);
   addSteps(result.c.elements, MatrixStep::N, run * groups, row.side);
   addSteps(result.c.lanes, MatrixStep::M, 1, row.side);
@@ -93,7 +94,7 @@ static MatrixInstruction describe(const Row &row, const Chip &chip) {
 }
 
 static Chip describeChip(const char *name, unsigned generation,
-                         unsigned sharedKilobytes) {
+                         unsigned sharedKilobytes, const Rates &rates) {
   Chip chip = {.name = name,
                .generation = generation,
                .warpSize = generation >= kRdna3 ? 32U : 64U,
@@ -101,9 +102,11 @@ static Chip describeChip(const char *name, unsigned generation,
                .sharedBytesPerBlock = sharedKilobytes << 10,
                .sharedBytesPerMultiprocessor = sharedKilobytes << 10,
                .registersPerMultiprocessor = 128 << 10,
+               .registersPerThread = 256,
                .warpsPerMultiprocessor = 32,
                .blocksPerMultiprocessor = 32,
                .nearBytes = 1 << 30,
+               .rates = rates,
                .createInstructionSet = createInstructionSet};
   std::vector<MatrixInstruction> &rows = chip.matrixInstructions;
   for (const Row &row : kRows)
@@ -112,16 +115,16 @@ static Chip describeChip(const char *name, unsigned generation,
 
   // An instruction on wider types stands in for one that the chip lacks.
   std::vector<MatrixInstruction> native = rows;
-  auto lend = [&](MatrixType wide, MatrixType operands, MatrixType sum,
+  auto lend = [&](MatrixType wide, MatrixType operands, MatrixType accumulator,
                   const char *suffix) {
     if (any_of(native, [&](const MatrixInstruction &row) {
-          return row.operands == operands && row.sum == sum;
+          return row.operands == operands && row.accumulator == accumulator;
         }))
       return;
     for (MatrixInstruction row : native) {
       if (std::exchange(row.operands, operands) != wide)
         continue;
-      row.sum = sum;
+      row.accumulator = accumulator;
       row.name += suffix;
       rows.push_back(row);
     }
@@ -132,11 +135,50 @@ static Chip describeChip(const char *name, unsigned generation,
   return chip;
 }
 
+// Of half an MI250X, an MI300X, an MI355X, an RX 7900 XTX and an RX 9070 XT.
+constexpr Rates kCdna2Rates = {.multiprocessors = 110,
+                               .megahertz = 1700,
+                               .tensorFlops = 1024,
+                               .lanes = 64,
+                               .dramBytes = 7.5,
+                               .cacheBytes = 32,
+                               .memoryLatency = 900};
+constexpr Rates kCdna3Rates = {.multiprocessors = 304,
+                               .megahertz = 2100,
+                               .tensorFlops = 2048,
+                               .lanes = 64,
+                               .dramBytes = 7,
+                               .cacheBytes = 32,
+                               .memoryLatency = 900};
+constexpr Rates kCdna4Rates = {.multiprocessors = 256,
+                               .megahertz = 2400,
+                               .tensorFlops = 4096,
+                               .lanes = 64,
+                               .sharedBytes = 256,
+                               .dramBytes = 11,
+                               .cacheBytes = 32,
+                               .memoryLatency = 900};
+constexpr Rates kRdna3Rates = {.multiprocessors = 96,
+                               .megahertz = 2500,
+                               .tensorFlops = 512,
+                               .lanes = 64,
+                               .dramBytes = 3.5,
+                               .cacheBytes = 16,
+                               .memoryLatency = 900};
+constexpr Rates kRdna4Rates = {.multiprocessors = 64,
+                               .megahertz = 2970,
+                               .tensorFlops = 1024,
+                               .lanes = 64,
+                               .dramBytes = 3,
+                               .cacheBytes = 16,
+                               .memoryLatency = 900};
+
 std::vector<Chip> amd::listChips() {
-  return {
-      describeChip("gfx90a", kCdna2, 64), describeChip("gfx942", kCdna3, 64),
-      describeChip("gfx950", kCdna4, 160), describeChip("gfx1100", kRdna3, 64),
-      describeChip("gfx1201", kRdna4, 64)};
+  return {describeChip("gfx90a", kCdna2, 64, kCdna2Rates),
+          describeChip("gfx942", kCdna3, 64, kCdna3Rates),
+          describeChip("gfx950", kCdna4, 160, kCdna4Rates),
+          describeChip("gfx1100", kRdna3, 64, kRdna3Rates),
+          describeChip("gfx1201", kRdna4, 64, kRdna4Rates)};
 }
 
 static bool isE5M2(mlir::Type type) {
@@ -172,31 +214,32 @@ Values amd::multiply(IRBuilderBase &ir, const MatrixInstruction &instruction,
   Intrinsic::ID id = Intrinsic::lookupIntrinsicID(name);
 
   Values arguments = {packVector(ir, b), packVector(ir, a), packVector(ir, c)};
-  Type *sumType = arguments[2]->getType();
+  Type *accumulatorType = arguments[2]->getType();
   if (lentTo == "f8") {
     arguments[0] = widenToHalf(ir, arguments[0], types.b);
     arguments[1] = widenToHalf(ir, arguments[1], types.a);
   } else if (lentTo == "f16") {
-    arguments[2] =
-        ir.CreateFPExt(arguments[2], sumType->getWithNewType(ir.getFloatTy()));
+    arguments[2] = ir.CreateFPExt(
+        arguments[2], accumulatorType->getWithNewType(ir.getFloatTy()));
   }
-  Type *result = arguments[2]->getType(), *factor = arguments[0]->getType();
+  Type *result = arguments[2]->getType(), *operand = arguments[0]->getType();
   if (!Intrinsic::isOverloaded(id)) {
-    factor = Intrinsic::getType(ir.getContext(), id)->getParamType(0);
+    operand = Intrinsic::getType(ir.getContext(), id)->getParamType(0);
     // No broadcasts between blocks or lanes.
     arguments.append(3, ir.getInt32(0));
   } else if (types.a.isBF16()) {
-    factor = factor->getWithNewType(ir.getInt16Ty());
-  } else if (factor->isIntOrIntVectorTy()) {
-    factor = FixedVectorType::get(ir.getInt32Ty(), a.size() / 4);
+    operand = operand->getWithNewType(ir.getInt16Ty());
+  } else if (operand->isIntOrIntVectorTy()) {
+    operand = FixedVectorType::get(ir.getInt32Ty(), a.size() / 4);
   }
   for (Value *&argument : MutableArrayRef(arguments).take_front(2))
-    argument = ir.CreateBitCast(argument, factor);
-  // Both factors are signed, and the sum wraps.
+    argument = ir.CreateBitCast(argument, operand);
+  // Both operands are signed, and the accumulator wraps.
   if (id == Intrinsic::amdgcn_wmma_i32_16x16x16_iu8)
     arguments = {ir.getTrue(), arguments[0], ir.getTrue(),
                  arguments[1], arguments[2], ir.getFalse()};
-  Value *sum = ir.CreateIntrinsic(result, id, arguments);
-  return unpackVector(ir,
-                      result == sumType ? sum : ir.CreateFPTrunc(sum, sumType));
+  Value *accumulator = ir.CreateIntrinsic(result, id, arguments);
+  return unpackVector(ir, result == accumulatorType
+                              ? accumulator
+                              : ir.CreateFPTrunc(accumulator, accumulatorType));
 }

@@ -51,6 +51,11 @@ public:
     return ir.CreateLoad(ir.getInt32Ty(),
                          ir.CreateConstGEP1_32(ir.getInt32Ty(), hidden, axis));
   }
+  Value *readClock(bool isSteady) override {
+    return ir.CreateIntrinsic(isSteady ? Intrinsic::readsteadycounter
+                                       : Intrinsic::readcyclecounter,
+                              {});
+  }
   Value *makeUniform(Value *word) override {
     return ir.CreateIntrinsic(word->getType(), Intrinsic::amdgcn_readfirstlane,
                               word);

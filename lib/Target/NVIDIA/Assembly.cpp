@@ -122,7 +122,7 @@ Values Assembly::emitText(Kind kind, StringRef text) {
   return values;
 }
 
-StringRef nvidia::spellType(mlir::Type type, bool isFactor) {
+StringRef nvidia::spellType(mlir::Type type, bool isOperand) {
   if (isa<mlir::Float8E4M3FNType>(type))
     return "e4m3";
   if (isa<mlir::Float8E5M2Type>(type))
@@ -130,7 +130,7 @@ StringRef nvidia::spellType(mlir::Type type, bool isFactor) {
   if (type.isInteger())
     return type.isInteger(8) ? "s8" : "s32";
   if (type.isF32())
-    return isFactor ? "tf32" : "f32";
+    return isOperand ? "tf32" : "f32";
   return type.isF64() ? "f64" : type.isBF16() ? "bf16" : "f16";
 }
 

@@ -47,8 +47,8 @@ private:
 
 /// The suffixes of an access that moves these words.
 std::string spellWords(ValueList words);
-/// As PTX spells it; `f32` as a factor of a product is `tf32`.
-llvm::StringRef spellType(mlir::Type type, bool isFactor = false);
+/// As PTX spells it; `f32` as an operand of a product is `tf32`.
+llvm::StringRef spellType(mlir::Type type, bool isOperand = false);
 
 } // namespace tegula::nvidia
 

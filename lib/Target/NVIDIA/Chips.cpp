@@ -13,7 +13,7 @@ namespace {
 struct TypeRow {
   const char *name;
   MatrixType operands;
-  MatrixType sum;
+  MatrixType accumulator;
   /// Operand elements in a 32-bit register.
   unsigned packing;
 };
@@ -37,7 +37,7 @@ static MatrixInstruction describeMma(const TypeRow &row) {
   b.push_back(stepK(4 * e));
   return {.name = std::string("mma.") + row.name,
           .operands = row.operands,
-          .sum = row.sum,
+          .accumulator = row.accumulator,
           .m = 16,
           .n = 8,
           .k = 8 * e,
@@ -52,7 +52,7 @@ static MatrixInstruction describeDoubleMma() {
   return {
       .name = "mma.f64.f64",
       .operands = F64,
-      .sum = F64,
+      .accumulator = F64,
       .m = 8,
       .n = 8,
       .k = 4,
@@ -74,21 +74,27 @@ static MatrixInstruction describeWgmma(const TypeRow &row) {
 
 static Chip describeChip(const char *name, unsigned generation,
                          unsigned sharedKilobytes, unsigned warps,
-                         unsigned blocks) {
+                         unsigned blocks, const Rates &rates) {
   Chip chip = {.name = name,
                .generation = generation,
                .warpSize = 32,
                .maxThreads = 1024,
                .sharedBytesPerBlock = sharedKilobytes << 10,
                .sharedBytesPerMultiprocessor = (sharedKilobytes + 1) << 10,
+               .reservedSharedBytes = 1 << 10,
                .registersPerMultiprocessor = 64 << 10,
+               .registersPerThread = 255,
                .warpsPerMultiprocessor = warps,
                .blocksPerMultiprocessor = blocks,
                .loadsMatrices = true,
                .storesMatrices = generation >= 90,
                .copiesAsync = true,
-               .copiesBoxes = generation == 90,
+               .hasMbarriers = generation == 90,
+               .hasTma = generation == 90,
+               .movesRegisters = generation == 90,
+               .launchesKernels = true,
                .hasClusters = generation == 90,
+               .rates = rates,
                .createInstructionSet = nvidia::createInstructionSet};
   if (generation == 90)
     for (const TypeRow &row : kTypes)
@@ -104,11 +110,54 @@ static Chip describeChip(const char *name, unsigned generation,
   return chip;
 }
 
+// Of an A100, an A10, an L40S, an H100, a B200 and an RTX 5090.
+constexpr Rates kAmpere = {.multiprocessors = 108,
+                           .megahertz = 1410,
+                           .tensorFlops = 2048,
+                           .lanes = 64,
+                           .dramBytes = 12,
+                           .cacheBytes = 32,
+                           .memoryLatency = 700};
+constexpr Rates kSmallAmpere = {.multiprocessors = 72,
+                                .megahertz = 1695,
+                                .tensorFlops = 1024,
+                                .dramBytes = 4.5,
+                                .cacheBytes = 18,
+                                .memoryLatency = 700};
+constexpr Rates kAda = {.multiprocessors = 142,
+                        .megahertz = 2520,
+                        .tensorFlops = 1024,
+                        .dramBytes = 2.2,
+                        .cacheBytes = 14,
+                        .memoryLatency = 800};
+constexpr Rates kHopper = {.multiprocessors = 132,
+                           .megahertz = 1755,
+                           .tensorFlops = 4096,
+                           .warpTensorShare = 0.62,
+                           .dramBytes = 13,
+                           .cacheBytes = 40,
+                           .memoryLatency = 900,
+                           .cyclesPerBlock = 140,
+                           .areMeasured = true};
+constexpr Rates kBlackwell = {.multiprocessors = 148,
+                              .megahertz = 1850,
+                              .tensorFlops = 8192,
+                              .warpTensorShare = 0.25,
+                              .dramBytes = 26,
+                              .cacheBytes = 60,
+                              .memoryLatency = 1000};
+constexpr Rates kSmallBlackwell = {.multiprocessors = 170,
+                                   .megahertz = 2410,
+                                   .tensorFlops = 512,
+                                   .dramBytes = 4,
+                                   .cacheBytes = 20,
+                                   .memoryLatency = 900};
+
 std::vector<Chip> nvidia::listChips() {
-  return {describeChip("sm_80", 80, 163, 64, 32),
-          describeChip("sm_86", 86, 99, 48, 16),
-          describeChip("sm_89", 89, 99, 48, 24),
-          describeChip("sm_90a", 90, 227, 64, 32),
-          describeChip("sm_100", 100, 227, 64, 32),
-          describeChip("sm_120", 120, 99, 48, 24)};
+  return {describeChip("sm_80", 80, 163, 64, 32, kAmpere),
+          describeChip("sm_86", 86, 99, 48, 16, kSmallAmpere),
+          describeChip("sm_89", 89, 99, 48, 24, kAda),
+          describeChip("sm_90a", 90, 227, 64, 32, kHopper),
+          describeChip("sm_100", 100, 227, 64, 32, kBlackwell),
+          describeChip("sm_120", 120, 99, 48, 24, kSmallBlackwell)};
 }

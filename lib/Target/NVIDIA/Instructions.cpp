@@ -18,8 +18,10 @@ constexpr unsigned kTensorMapAlignment = 64;
 namespace {
 class Instructions final : public InstructionSet {
 public:
-  Instructions(const Chip &chip, IRBuilderBase &ir)
-      : chip(chip), ir(ir), extensions(createExtensions(ir)) {}
+  Instructions(const Chip &chip, IRBuilderBase &ir) : chip(chip), ir(ir) {
+    for (auto add : {addBarriers, addCopies, addLaunches, addMatrices})
+      add(*this, ir);
+  }
 
   void prepareModule(Module &module) override {
     module.setTargetTriple(Triple("nvptx64-nvidia-cuda"));
@@ -43,6 +45,11 @@ public:
                                       Intrinsic::nvvm_read_ptx_sreg_nctaid_y,
                                       Intrinsic::nvvm_read_ptx_sreg_nctaid_z};
     return ir.CreateIntrinsic(kIds[axis], {});
+  }
+  Value *readClock(bool isSteady) override {
+    Assembly ptx(ir);
+    return ptx.emit(Ordered, "mov.u64 {}, %{};", ptx.out(ir.getInt64Ty()),
+                    isSteady ? "globaltimer" : "clock64")[0];
   }
   Value *makeUniform(Value *word) override {
     Assembly ptx(ir);
@@ -98,7 +105,6 @@ public:
 
   void print(StringRef format, ValueList arguments) override;
   void fail(StringRef message, StringRef file, unsigned line) override;
-  Extensions *getExtensions() override { return extensions.get(); }
 
 private:
   Values multiplyAsHalves(MatrixInstruction instruction,
@@ -112,7 +118,6 @@ private:
 
   const Chip &chip;
   IRBuilderBase &ir;
-  std::unique_ptr<Extensions> extensions;
 };
 } // namespace
 
@@ -384,7 +389,7 @@ Values Instructions::multiplyAsHalves(MatrixInstruction instruction,
   instruction.k /= 2;
   Values sum(c);
   for (size_t step : {0, 1})
-    sum = multiply(instruction, {half, half, types.sum},
+    sum = multiply(instruction, {half, half, types.accumulator},
                    widen(a.drop_front(8 * step), types.a, {0, 2, 1, 3}),
                    widen(b.drop_front(4 * step), types.b, {0, 1}), sum);
   return sum;
@@ -397,18 +402,20 @@ Values Instructions::multiply(const MatrixInstruction &instruction,
     return multiplyAsHalves(instruction, types, a, b, c);
   Assembly ptx(ir);
   auto pack = [&](ValueList elements) {
-    return types.sum.isF64() ? Values(elements) : packWords(ir, elements);
+    return types.accumulator.isF64() ? Values(elements)
+                                     : packWords(ir, elements);
   };
-  Values sum = types.sum.isF16() ? pack(c) : Values(c);
+  Values sum = types.accumulator.isF16() ? pack(c) : Values(c);
   sum =
       ptx.emit(Collective,
                "mma.sync.aligned.m{0}n{1}k{2}.row.col.{3}.{4}.{5}.{3} {6}, "
                "{7}, {8}, {9};",
                instruction.m, instruction.n, instruction.k,
-               spellType(types.sum), spellType(types.a, true),
+               spellType(types.accumulator), spellType(types.a, true),
                spellType(types.b, true), ptx.out(sum[0]->getType(), sum.size()),
                ptx.in(pack(a)), ptx.in(pack(b)), ptx.in(sum));
-  return types.sum.isF16() ? unpackWords(ir, sum, c[0]->getType()) : sum;
+  return types.accumulator.isF16() ? unpackWords(ir, sum, c[0]->getType())
+                                   : sum;
 }
 
 //===----------------------------------------------------------------------===//

@@ -12,7 +12,12 @@ constexpr llvm::StringLiteral kDefaultChip = "sm_90a";
 std::vector<Chip> listChips();
 std::unique_ptr<InstructionSet> createInstructionSet(const Chip &chip,
                                                      llvm::IRBuilderBase &ir);
-std::unique_ptr<Extensions> createExtensions(llvm::IRBuilderBase &ir);
+
+// Each gives an instruction set the capabilities of one file.
+void addBarriers(InstructionSet &set, llvm::IRBuilderBase &ir);
+void addCopies(InstructionSet &set, llvm::IRBuilderBase &ir);
+void addLaunches(InstructionSet &set, llvm::IRBuilderBase &ir);
+void addMatrices(InstructionSet &set, llvm::IRBuilderBase &ir);
 
 } // namespace tegula::nvidia
 

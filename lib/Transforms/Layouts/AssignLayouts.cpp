@@ -3,10 +3,15 @@
 // Choosing for the whole kernel at once lets a dot shape the load that feeds
 // it, so no later pass has to undo a choice.
 
-#include "Problem.h"
+#include "LayoutGraph.h"
 
 #include "tegula/Analysis/Products.h"
-#include "tegula/Transforms/Passes.h"
+#include "tegula/Transforms/KernelPass.h"
+
+namespace tegula {
+#define GEN_PASS_DEF_ASSIGNLAYOUTS
+#include "tegula/Transforms/Passes.h.inc"
+} // namespace tegula
 
 using namespace mlir;
 using namespace tegula;
@@ -19,7 +24,7 @@ constexpr double kWorkCost = 0.25;
 namespace {
 class Solver {
 public:
-  Solver(Problem &problem, const Chip &chip) : problem(problem), chip(chip) {}
+  Solver(LayoutGraph &graph, const Chip &chip) : graph(graph), chip(chip) {}
 
   void solve();
   RegisterLayout resolve(const Placement &placement) const;
@@ -31,21 +36,21 @@ private:
   double getCost(const Group &group) const;
   bool improve(unsigned index);
 
-  Problem &problem;
+  LayoutGraph &graph;
   const Chip &chip;
 };
 
 class Rewriter {
 public:
-  Rewriter(Problem &problem, const Solver &solver)
-      : problem(problem), solver(solver) {}
+  Rewriter(LayoutGraph &graph, const Solver &solver)
+      : graph(graph), solver(solver) {}
 
   void run();
 
 private:
   Value materialize(Value value, const RegisterLayout &layout);
 
-  Problem &problem;
+  LayoutGraph &graph;
   const Solver &solver;
   DenseMap<std::pair<Value, Attribute>, Value> versions;
   SmallVector<Operation *> repeated, ofLoads;
@@ -57,8 +62,7 @@ std::optional<RegisterLayout> Solver::propose(const Link &link,
                                               unsigned group) const {
   const Placement &own = link.made.group == group ? link.made : link.needed;
   const Placement &other = &own == &link.made ? link.needed : link.made;
-  const std::optional<RegisterLayout> &known =
-      problem.groups[other.group].layout;
+  const std::optional<RegisterLayout> &known = graph.groups[other.group].layout;
   // A row says little about the tile that it is broadcast to, or reduced from.
   if (!known || llvm::count(own.relation.images, 0) > 1)
     return std::nullopt;
@@ -69,10 +73,10 @@ std::optional<RegisterLayout> Solver::propose(const Link &link,
 void Solver::flood(unsigned seed) {
   SmallVector<unsigned> reached = {seed};
   for (size_t next = 0; next < reached.size(); ++next) {
-    for (unsigned index : problem.groups[reached[next]].links) {
-      const Link &link = problem.links[index];
+    for (unsigned index : graph.groups[reached[next]].links) {
+      const Link &link = graph.links[index];
       for (unsigned end : {link.made.group, link.needed.group}) {
-        std::optional<RegisterLayout> &layout = problem.groups[end].layout;
+        std::optional<RegisterLayout> &layout = graph.groups[end].layout;
         if (!layout && (layout = propose(link, end)))
           reached.push_back(end);
       }
@@ -90,13 +94,13 @@ static double getAccessCost(const Group &group, const RegisterLayout &layout,
 
 double Solver::getCost(const Group &group) const {
   auto place = [&](const Placement &placement) {
-    return problem.groups[placement.group].layout->map(placement.relation,
-                                                       placement.bits);
+    return graph.groups[placement.group].layout->map(placement.relation,
+                                                     placement.bits);
   };
   double cost = kWorkCost * group.work * group.layout->getRegisterCount() +
                 getAccessCost(group, *group.layout, chip);
   for (unsigned index : group.links) {
-    const Link &link = problem.links[index];
+    const Link &link = graph.links[index];
     cost +=
         link.weight * getConversionCost(place(link.made), place(link.needed),
                                         link.elementBytes);
@@ -105,7 +109,7 @@ double Solver::getCost(const Group &group) const {
 }
 
 bool Solver::improve(unsigned index) {
-  Group &group = problem.groups[index];
+  Group &group = graph.groups[index];
   SmallVector<RegisterLayout> candidates = {*group.layout};
   auto consider = [&](const RegisterLayout &layout) {
     if (!llvm::is_contained(candidates, layout))
@@ -113,7 +117,7 @@ bool Solver::improve(unsigned index) {
   };
   for (unsigned link : group.links)
     if (std::optional<RegisterLayout> layout =
-            propose(problem.links[link], index))
+            propose(graph.links[link], index))
       consider(*layout);
   for (Operation *access : group.accesses)
     consider(getCoalescedLayout(access, group.warps, chip));
@@ -146,12 +150,12 @@ static RegisterLayout findBestForAccesses(const Group &group,
 /// For a group that touches no memory: what suits the largest loaded tile that
 /// is repeated to make one of its own, if that tile employs every thread.
 RegisterLayout Solver::followLoads(unsigned index) const {
-  const Group &group = problem.groups[index];
+  const Group &group = graph.groups[index];
   RegisterLayout best = getPlainLayout(group.tile, group.warps, chip);
   unsigned largest = 0;
   for (unsigned each : group.links) {
-    const Link &link = problem.links[each];
-    const Group &source = problem.groups[link.made.group];
+    const Link &link = graph.links[each];
+    const Group &source = graph.groups[link.made.group];
     if (source.accesses.empty() || link.made.bits <= largest)
       continue;
     RegisterLayout layout =
@@ -176,9 +180,9 @@ static bool keepsOrder(block::ShareOp share) {
 void Solver::solve() {
   // Products lead; then large tiles, and among those the ones that touch
   // memory.
-  auto order = llvm::to_vector(llvm::seq<unsigned>(problem.groups.size()));
+  auto order = llvm::to_vector(llvm::seq<unsigned>(graph.groups.size()));
   auto getRank = [&](unsigned index) {
-    const Group &group = problem.groups[index];
+    const Group &group = graph.groups[index];
     return std::tuple(group.isPinned, block::getAxes(group.tile).getBits(),
                       !group.accesses.empty(), bool(group.share));
   };
@@ -186,7 +190,7 @@ void Solver::solve() {
     return std::pair(getRank(a), b) > std::pair(getRank(b), a);
   });
   for (unsigned index : order) {
-    Group &group = problem.groups[index];
+    Group &group = graph.groups[index];
     if (!group.layout && group.accesses.empty() && group.share &&
         keepsOrder(group.share))
       group.layout = getSharingLayout(group.share, group.warps, chip);
@@ -200,13 +204,13 @@ void Solver::solve() {
   for (unsigned sweep = 0; sweep < kSweeps && changed; ++sweep) {
     changed = false;
     for (unsigned index : order)
-      if (!problem.groups[index].isPinned)
+      if (!graph.groups[index].isPinned)
         changed |= improve(index);
   }
 }
 
 RegisterLayout Solver::resolve(const Placement &placement) const {
-  const RegisterLayout &layout = *problem.groups[placement.group].layout;
+  const RegisterLayout &layout = *graph.groups[placement.group].layout;
   return placement.access ? planAccess(placement.access, layout, chip).first
                           : layout.map(placement.relation, placement.bits);
 }
@@ -218,7 +222,7 @@ Value Rewriter::materialize(Value value, const RegisterLayout &layout) {
   if (Value known = versions.lookup({value, type.getEncoding()}))
     return known;
   OpBuilder builder(value.getContext());
-  if (!problem.isFree(value)) {
+  if (!graph.isFree(value)) {
     builder.setInsertionPointAfterValue(value);
     auto convert =
         block::ConvertOp::create(builder, value.getLoc(), type, value);
@@ -265,20 +269,24 @@ static void sinkToFirstUser(Operation *op) {
 }
 
 void Rewriter::run() {
-  for (auto &[value, placement] : problem.definitions)
+  for (auto &[value, placement] : graph.definitions)
     Value(value).setType(
         block::withLayout(value.getType(), solver.resolve(placement)));
-  for (auto &[use, placement] : problem.uses)
+  for (auto &[use, placement] : graph.uses)
     use->set(materialize(use->get(), solver.resolve(placement)));
-  for (Operation *op : llvm::reverse(problem.freeOps))
+  for (Operation *op : llvm::reverse(graph.freeOps))
     op->erase();
   llvm::for_each(llvm::reverse(repeated), sinkToFirstUser);
   llvm::for_each(ofLoads, sinkToFirstUser);
 }
 
-void tegula::assignLayouts(func::FuncOp kernel, Settings &settings) {
-  Problem problem(kernel, settings);
-  Solver solver(problem, settings.getChip());
-  solver.solve();
-  Rewriter(problem, solver).run();
-}
+namespace {
+struct AssignLayoutsPass : tegula::impl::AssignLayoutsBase<AssignLayoutsPass> {
+  void runOnKernel(func::FuncOp kernel, Settings &settings) override {
+    LayoutGraph graph(kernel, settings);
+    Solver solver(graph, settings.getChip());
+    solver.solve();
+    Rewriter(graph, solver).run();
+  }
+};
+} // namespace

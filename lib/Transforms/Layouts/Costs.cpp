@@ -1,6 +1,6 @@
 // What layouts cost in conversions and in traffic to global memory.
 
-#include "Problem.h"
+#include "LayoutGraph.h"
 
 #include "tegula/Layout/SharedMemory.h"
 
@@ -90,7 +90,7 @@ RegisterLayout layouts::getCoalescedLayout(Operation *access, unsigned warps,
                                            const Chip &chip) {
   Axes axes = block::getAxes(access->getOperand(0).getType());
   block::AccessAttr facts = block::getAccess(access);
-  if (isa<block::CopyOp>(access))
+  if (isa<block::AsyncCopyOp>(access))
     return deal(axes, orderByDistance(axes, facts.getAxis(), facts.getWidth()),
                 warps, chip);
 
@@ -150,7 +150,7 @@ layouts::planAccess(Operation *access, const RegisterLayout &given,
                     const Chip &chip) {
   RegisterLayout coalesced =
       getCoalescedLayout(access, 1U << given.warps.size(), chip);
-  if (isa<block::CopyOp>(access))
+  if (isa<block::AsyncCopyOp>(access))
     return {coalesced, given == coalesced ? 0 : kBlockSyncCost};
 
   // Warps that keep their elements need no barrier to exchange them.

@@ -2,7 +2,12 @@
 // the same, can be waiting for nothing but another program. Its loads become
 // volatile, so that the loop is kept and nothing moves above it.
 
-#include "tegula/Transforms/Passes.h"
+#include "tegula/Transforms/KernelPass.h"
+
+namespace tegula {
+#define GEN_PASS_DEF_FINDPOLLS
+#include "tegula/Transforms/Passes.h.inc"
+} // namespace tegula
 
 using namespace mlir;
 using namespace tegula;
@@ -21,14 +26,18 @@ static bool isSameEachTime(tile::LoadOp load, scf::WhileOp loop) {
   return true;
 }
 
-void tegula::findPolls(func::FuncOp kernel, Settings &) {
-  kernel.walk([](scf::WhileOp loop) {
-    SmallVector<tile::LoadOp> loads;
-    loop.walk([&](tile::LoadOp load) { loads.push_back(load); });
-    if (wouldOpBeTriviallyDead(loop) &&
-        llvm::all_of(loads,
-                     [&](tile::LoadOp x) { return isSameEachTime(x, loop); }))
-      for (tile::LoadOp load : loads)
-        load.setIsVolatile(true);
-  });
-}
+namespace {
+struct FindPollsPass : tegula::impl::FindPollsBase<FindPollsPass> {
+  void runOnKernel(func::FuncOp kernel, Settings &) override {
+    kernel.walk([](scf::WhileOp loop) {
+      SmallVector<tile::LoadOp> loads;
+      loop.walk([&](tile::LoadOp load) { loads.push_back(load); });
+      if (wouldOpBeTriviallyDead(loop) &&
+          llvm::all_of(loads,
+                       [&](tile::LoadOp x) { return isSameEachTime(x, loop); }))
+        for (tile::LoadOp load : loads)
+          load.setIsVolatile(true);
+    });
+  }
+};
+} // namespace

@@ -4,9 +4,16 @@
 // only on a proof, so a program's accesses take effect in the order written.
 
 #include "tegula/Analysis/Aliasing.h"
+#include "tegula/Analysis/Loops.h"
 #include "tegula/Analysis/MemoryOrder.h"
+#include "tegula/Analysis/Phi.h"
 #include "tegula/Analysis/Scratch.h"
-#include "tegula/Transforms/Passes.h"
+#include "tegula/Transforms/KernelPass.h"
+
+namespace tegula {
+#define GEN_PASS_DEF_INSERTBARRIERS
+#include "tegula/Transforms/Passes.h.inc"
+} // namespace tegula
 
 using namespace mlir;
 using namespace tegula;
@@ -48,15 +55,31 @@ struct Unordered {
   }
 };
 
+} // namespace
+
+static SharedAccessRange getRange(Operation *owner, unsigned bytes,
+                                  bool writes) {
+  unsigned begin = block::getOffset(owner);
+  return {owner, begin, begin + bytes, writes};
+}
+
+namespace {
 class BarrierInserter {
 public:
-  explicit BarrierInserter(Settings &settings)
+  BarrierInserter(func::FuncOp kernel, Settings &settings)
       : settings(settings), chip(settings.getChip()),
-        isSpread(settings.getNumber(Settings::kSpread)), separation(settings) {}
+        isSpread(settings.getPlan().getSpread()), separation(settings) {
+    kernel.walk([&](Operation *op) {
+      if (op->hasAttr(block::kOffsetAttr))
+        allocations.push_back(getRange(
+            op, block::getOwnedBytes(op) + getScratch(op, chip).bytes, true));
+    });
+  }
 
   void visit(Region &region, Unordered &state);
 
 private:
+  bool fenceForTma(block::ChannelOp channel);
   void visitLeaf(Operation *op, Unordered &state);
   void visitLoop(Operation *loop, Unordered &state);
   bool conflictsWithExchanges(Operation *loop, const Unordered &state);
@@ -68,42 +91,39 @@ private:
   /// If so, an exchange orders only its own writes and reads.
   bool isSpread;
   Separation separation;
+  SmallVector<SharedAccessRange> allocations;
+  DenseSet<Operation *> visited;
 };
 } // namespace
 
-/// The op that owns the memory of a buffer or a channel. Null for a slot that a
-/// loop carries, whose release stands for its reads.
-static Operation *findOwner(Value value) {
-  Operation *op = value.getDefiningOp();
-  while (isa_and_nonnull<block::ViewOp, block::WaitOp>(op))
-    op = op->getOperand(0).getDefiningOp();
-  return isa_and_nonnull<block::ShareOp, block::ChannelOp>(op) ? op : nullptr;
-}
-
-/// Whether the warps that wait for a channel also fill it.
-static bool isFilledInPlace(Value channel) {
-  auto op = channel.getDefiningOp<block::ChannelOp>();
-  return op && !op.getBetweenRoles();
-}
-
-static SharedAccessRange getRange(Operation *owner, unsigned bytes,
-                                  bool writes) {
-  unsigned begin = block::getOffset(owner);
-  return {owner, begin, begin + bytes, writes};
-}
-
-static bool isInLoop(Operation *op) {
-  return op->getParentOfType<LoopLikeOpInterface>();
+/// The ops that own the memory behind a buffer, a channel or a token.
+static SmallVector<Operation *> findOwners(ValueRange operands) {
+  SmallVector<Operation *> owners;
+  SetVector<Value> values(operands.begin(), operands.end());
+  for (size_t next = 0; next < values.size(); ++next) {
+    Operation *op = values[next].getDefiningOp();
+    if (!isa<block::BlockDialect>(values[next].getType().getDialect()))
+      continue;
+    if (isa_and_nonnull<block::ShareOp, block::ChannelOp>(op))
+      owners.push_back(op);
+    else if (std::optional<Phi> phi = findPhi(values[next]))
+      for (OpOperand *source : phi->sources)
+        values.insert(source->get());
+    else if (op)
+      values.insert_range(op->getOperands());
+  }
+  return owners;
 }
 
 static bool isGlobalAccess(Operation *op) {
-  return isa<tile::LoadOp, tile::StoreOp, tile::AtomicOp, block::CopyOp>(op);
+  return isa<tile::LoadOp, tile::StoreOp, tile::AtomicOp, block::AsyncCopyOp>(
+      op);
 }
 
 static void insertBarrier(Operation *before, Unordered &state) {
   // Copies come in one piece, so the barrier goes before their fill.
-  OpBuilder builder(isa<block::CopyOp>(before) ? before->getParentOp()
-                                               : before);
+  OpBuilder builder(isa<block::AsyncCopyOp>(before) ? before->getParentOp()
+                                                    : before);
   tile::BarrierOp::create(builder, before->getLoc());
   state = {};
 }
@@ -159,25 +179,46 @@ bool BarrierInserter::conflictsInGlobalMemory(Operation *op,
                                     : settings.isGuarded(proof));
 }
 
+/// No barrier orders TMA with ordinary accesses unless a fence precedes it.
+/// Adds those that a channel needs before its first fill, and says whether it
+/// did.
+bool BarrierInserter::fenceForTma(block::ChannelOp channel) {
+  if (channel.isBetweenRoles() || !channel.findCopy<block::TmaLoadOp>())
+    return false;
+  SharedAccessRange own =
+      getRange(channel, block::getOwnedBytes(channel), true);
+  bool isReused =
+      llvm::any_of(allocations, [&](const SharedAccessRange &other) {
+        return other.owner != channel && own.conflictsWith(other) &&
+               (isInLoop(channel) || visited.contains(other.owner));
+      });
+  ImplicitLocOpBuilder builder(channel.getLoc(), channel);
+  if (isReused)
+    block::FenceOp::create(builder, block::Space::Shared);
+  if (channel.getAfterWrites())
+    block::FenceOp::create(builder, block::Space::Global);
+  return isReused || channel.getAfterWrites();
+}
+
 void BarrierInserter::visitLeaf(Operation *op, Unordered &state) {
   SmallVector<SharedAccessRange> accesses;
-  if (isa<block::ShareOp, block::StoreWindowOp>(op) ||
-      (isa<block::ChannelOp>(op) && isFilledInPlace(op->getResult(0)))) {
+  auto channel = dyn_cast<block::ChannelOp>(op);
+  if (isa<block::ShareOp, block::TmaStoreOp>(op) ||
+      (channel && !channel.isBetweenRoles())) {
     accesses.push_back(getRange(op, block::getOwnedBytes(op), true));
-    accesses.back().isPrivate = isa<block::StoreWindowOp>(op);
+    accesses.back().isPrivate = isa<block::TmaStoreOp>(op);
   }
   // A product goes on reading, past any barrier, until its await or a release.
-  if (isa<block::ReadOp, block::MultiplyOp, block::AwaitOp, block::ReleaseOp>(
-          op))
-    for (Value operand : op->getOperands())
-      if (Operation *owner = findOwner(operand))
-        accesses.push_back(getRange(owner, block::getOwnedBytes(owner), false));
+  if (isa<block::ReadOp, block::StartMultiplyOp, block::AwaitOp,
+          block::ReleaseOp>(op))
+    for (Operation *owner : findOwners(op->getOperands()))
+      accesses.push_back(getRange(owner, block::getOwnedBytes(owner), false));
   Scratch scratch = getScratch(op, chip);
   if (scratch.bytes) {
     accesses.push_back(getRange(op, scratch.bytes, true));
     accesses.back().isPrivate = !scratch.crossesWarps;
   }
-  bool conflicts = false;
+  bool conflicts = visited.insert(op).second && channel && fenceForTma(channel);
   for (const SharedAccessRange &access : accesses)
     for (const SharedAccessRange &earlier : state.shared)
       conflicts |= access.conflictsWith(earlier);
@@ -185,18 +226,21 @@ void BarrierInserter::visitLeaf(Operation *op, Unordered &state) {
     insertBarrier(op, state);
 
   // A copy has been waited for before anything that might disturb it.
-  if (isGlobalAccess(op) && !isa<block::CopyOp>(op))
+  if (isGlobalAccess(op) && !isa<block::AsyncCopyOp>(op))
     state.global.insert({op, nullptr});
   auto wait = dyn_cast<block::WaitOp>(op);
   if (isa<tile::BarrierOp>(op) ||
-      (wait && isFilledInPlace(wait.getChannel())) ||
+      (wait && !wait.getChannelOp().hasMbarriers()) ||
       (scratch.bytes && scratch.crossesWarps && !isSpread)) {
     state = {};
     for (SharedAccessRange &access : accesses)
       access.writes = false;
   }
-  for (const SharedAccessRange &access : accesses)
+  // A channel's own waits order its fills with its reads.
+  for (SharedAccessRange &access : accesses) {
+    access.writes &= !channel;
     state.add(access);
+  }
 }
 
 /// Where a loop has several exchanges with room of their own, the barrier of
@@ -229,7 +273,7 @@ void BarrierInserter::visitLoop(Operation *loop, Unordered &state) {
     }
     for (auto [access, since] : inner.global.takeVector())
       // Programs have no order, but the simulator takes a block's atomics to.
-      if (!loop->hasAttr(block::kProgramsAttr) || isa<tile::AtomicOp>(access))
+      if (!isa<block::ForEachProgramOp>(loop) || isa<tile::AtomicOp>(access))
         inner.global.insert({access, loop});
     grew = state.merge(inner);
   }
@@ -238,7 +282,7 @@ void BarrierInserter::visitLoop(Operation *loop, Unordered &state) {
 
 void BarrierInserter::visit(Region &region, Unordered &state) {
   for (Operation &op : llvm::make_early_inc_range(region.getOps())) {
-    if (isa<scf::ForOp, scf::WhileOp>(op)) {
+    if (isa<LoopLikeOpInterface>(op)) {
       visitLoop(&op, state);
     } else if (isa<scf::IfOp, block::RolesOp, block::FillOp>(op)) {
       // Inline assembly may steer only some of the threads into a branch.
@@ -257,7 +301,12 @@ void BarrierInserter::visit(Region &region, Unordered &state) {
   }
 }
 
-void tegula::insertBarriers(func::FuncOp kernel, Settings &settings) {
-  Unordered state;
-  BarrierInserter(settings).visit(kernel.getBody(), state);
-}
+namespace {
+struct InsertBarriersPass
+    : tegula::impl::InsertBarriersBase<InsertBarriersPass> {
+  void runOnKernel(func::FuncOp kernel, Settings &settings) override {
+    Unordered state;
+    BarrierInserter(kernel, settings).visit(kernel.getBody(), state);
+  }
+};
+} // namespace

@@ -1,154 +1,157 @@
 // Gives each buffer, channel and op that needs scratch memory an offset in
-// shared memory. Those whose lifetimes overlap get different bytes.
+// shared memory. Those whose lifetimes overlap get different bytes. An exchange
+// of elements takes more rounds where it would otherwise not fit beside the
+// buffers, or cost the plan a resident block.
 
+#include "tegula/Analysis/Allocation.h"
+#include "tegula/Analysis/Phi.h"
 #include "tegula/Analysis/Scratch.h"
-#include "tegula/Transforms/Passes.h"
+#include "tegula/Transforms/KernelPass.h"
+
+namespace tegula {
+#define GEN_PASS_DEF_PLACEBUFFERS
+#include "tegula/Transforms/Passes.h.inc"
+} // namespace tegula
 
 using namespace mlir;
 using namespace tegula;
 
-/// Small scratch areas are not reused, since that would cost barriers.
-constexpr unsigned kSmallBytes = 512;
-constexpr unsigned kAllSmallBytes = 2048;
-/// One barrier for a slot being full, and one for its being free.
-constexpr unsigned kBarrierBytesPerSlot = 16;
-
 namespace {
-struct Allocation {
+struct Request : Allocation {
   Operation *op;
-  StringRef attribute;
-  uint64_t bytes;
-  unsigned alignment;
-  /// In the kernel's order.
-  unsigned first = 0, last = ~0U;
-  uint64_t offset = 0;
+  StringRef attribute = block::kOffsetAttr;
 };
 
-class Timeline {
+class Placer {
 public:
-  explicit Timeline(func::FuncOp kernel) {
-    unsigned time = 0;
-    kernel.walk([&](Operation *op, const WalkStage &stage) {
-      if (stage.isBeforeAllRegions())
-        starts[op] = time++;
-      ends[op] = time;
-    });
-  }
+  Placer(func::FuncOp kernel, const Settings &settings);
 
-  /// From `op` to the last use of any buffer that comes from it.
-  void limitLifetime(Allocation &allocation) const {
-    Operation *op = allocation.op;
-    allocation.first = allocation.last = starts.lookup(op);
-    if (op->hasAttr(block::kOwnScratchAttr)) {
-      allocation.first = starts.lookup(op->getParentOp());
-      allocation.last = ends.lookup(op->getParentOp()) - 1;
-    }
-    // A channel between roles is free once its consumers are done with it.
-    Block *scope = op->getBlock();
-    auto channel = dyn_cast<block::ChannelOp>(op);
-    if (channel && channel.getBetweenRoles())
-      for (block::RolesOp roles : scope->getOps<block::RolesOp>())
-        scope = &roles.getRegion(0).front();
-
-    SetVector<Value> values(op->result_begin(), op->result_end());
-    for (size_t next = 0; next < values.size(); ++next) {
-      if (!isa<block::BufferType, block::ChannelType>(values[next].getType()))
-        continue;
-      for (Operation *user : values[next].getUsers()) {
-        values.insert_range(user->getResults());
-        if (!scope->findAncestorOpInBlock(*user))
-          continue;
-        // A use in a loop comes again until the loop ends.
-        Operation *last = user;
-        for (; user->getBlock() != scope; user = user->getParentOp())
-          if (isa<LoopLikeOpInterface>(user->getParentOp()))
-            last = user->getParentOp();
-        allocation.last = std::max(allocation.last, ends.lookup(last) - 1);
-      }
-    }
-  }
-
-  /// From the first time that `op` may run.
-  void limitStart(Allocation &allocation) const {
-    for (Operation *op = allocation.op; op;
-         op = op->getParentOfType<LoopLikeOpInterface>())
-      allocation.first = starts.lookup(op);
-  }
+  uint64_t run();
 
 private:
-  DenseMap<Operation *, unsigned> starts, ends;
+  Lifetime findLifetime(Operation *op) const;
+  bool fits(const Request &request, uint64_t limit) const {
+    return packing.findRoom(request) + request.bytes <= limit;
+  }
+  bool shrink(Request &request, uint64_t limit, unsigned least);
+  void placeScratch(Request &request);
+
+  const Settings &settings;
+  Timeline timeline;
+  Packing packing;
+  /// What leaves room for the plan's other blocks.
+  uint64_t plannedBytes;
+  unsigned permanentBytes = 0;
+  std::vector<Request> buffers, scratches;
 };
 } // namespace
 
-static unsigned getRole(Operation *op) {
-  while (op && !isa_and_nonnull<block::RolesOp>(op->getParentOp()))
-    op = op->getParentOp();
-  return op ? op->getParentRegion()->getRegionNumber() : 0;
-}
-
-static bool coexist(const Allocation &a, const Allocation &b) {
-  return getRole(a.op) != getRole(b.op) ||
-         (a.first <= b.last && b.first <= a.last);
-}
-
-static SmallVector<Allocation> collectAllocations(func::FuncOp kernel,
-                                                  const Chip &chip) {
-  Timeline timeline(kernel);
-  SmallVector<Allocation> allocations;
-  unsigned smallBytes = 0;
-  kernel.walk([&](Operation *op) {
-    Allocation allocation = {op, block::kOffsetAttr, block::getOwnedBytes(op),
-                             block::kBufferAlignment};
-    auto channel = dyn_cast<block::ChannelOp>(op);
-    bool isPermanent = false;
-    if (channel && channel.getBetweenRoles()) {
-      allocations.push_back(
-          {op, block::kBarriersAttr,
-           channel.getType().getSlots() * kBarrierBytesPerSlot,
-           kScratchAlignment});
-    } else if (!allocation.bytes) {
-      allocation.bytes = getScratch(op, chip).bytes;
-      allocation.alignment = kScratchAlignment;
-      isPermanent = allocation.bytes <= kSmallBytes &&
-                    (smallBytes += allocation.bytes) <= kAllSmallBytes;
+/// Until the last use of any buffer that comes from `op`, by a product in
+/// flight too.
+Lifetime Placer::findLifetime(Operation *op) const {
+  if (isa<block::TmaStoreOp>(op))
+    return timeline.spanOnward(op);
+  if (op->hasAttr(block::kOwnScratchAttr))
+    return timeline.span(op->getParentOp(), {});
+  SmallVector<Operation *> users;
+  SetVector<Value> values(op->result_begin(), op->result_end());
+  for (size_t next = 0; next < values.size(); ++next) {
+    if (!isa<block::BlockDialect>(values[next].getType().getDialect()))
+      continue;
+    for (OpOperand &use : values[next].getUses()) {
+      users.push_back(use.getOwner());
+      if (std::optional<Phi> phi = findPhi(use))
+        values.insert_range(phi->values);
+      else
+        values.insert_range(use.getOwner()->getResults());
     }
-    if (!allocation.bytes)
-      return;
-    if (isa<block::StoreWindowOp>(op))
-      timeline.limitStart(allocation);
-    else if (!isPermanent)
-      timeline.limitLifetime(allocation);
-    allocations.push_back(allocation);
-  });
-  return allocations;
-}
-
-void tegula::placeBuffers(func::FuncOp kernel, Settings &settings) {
-  SmallVector<Allocation> allocations =
-      collectAllocations(kernel, settings.getChip());
-  llvm::sort(allocations, [](const Allocation &a, const Allocation &b) {
-    return std::tuple(a.alignment, a.bytes, b.first) >
-           std::tuple(b.alignment, b.bytes, a.first);
-  });
-
-  uint64_t total = 0;
-  SmallVector<const Allocation *> placed;
-  for (Allocation &next : allocations) {
-    // By rising offset, so one pass finds the first gap.
-    for (const Allocation *other : placed)
-      if (coexist(next, *other) && other->offset < next.offset + next.bytes)
-        next.offset =
-            std::max(next.offset, llvm::alignTo(other->offset + other->bytes,
-                                                next.alignment));
-    placed.insert(llvm::partition_point(placed,
-                                        [&](const Allocation *other) {
-                                          return other->offset <= next.offset;
-                                        }),
-                  &next);
-    next.op->setAttr(next.attribute,
-                     Builder(kernel).getI64IntegerAttr(next.offset));
-    total = std::max(total, next.offset + next.bytes);
   }
-  settings.setNumber(Settings::kSharedBytes,
-                     std::min<uint64_t>(total, INT32_MAX));
+  auto channel = dyn_cast<block::ChannelOp>(op);
+  if (!channel || !channel.isBetweenRoles())
+    return timeline.span(op, users);
+  // It is free once its consumers are done with it.
+  Block *consumers = op->getBlock();
+  for (block::RolesOp roles : op->getBlock()->getOps<block::RolesOp>())
+    consumers = &roles.getRegion(0).front();
+  return timeline.spanAhead(users, consumers);
 }
+
+Placer::Placer(func::FuncOp kernel, const Settings &settings)
+    : settings(settings), timeline(kernel),
+      plannedBytes(std::min(
+          settings.getChip().getSharedLimit(settings.getPlan().getResident()),
+          settings.getSharedLimit())) {
+  kernel.walk([&](Operation *op) {
+    auto channel = dyn_cast<block::ChannelOp>(op);
+    if (channel && channel.hasMbarriers())
+      buffers.push_back(
+          {{2 * channel.getType().getSlots() * block::kMbarrierBytes,
+            kScratchAlignment},
+           op,
+           block::kBarriersAttr});
+    if (isa<block::RolesOp>(op) &&
+        settings.getPlan().getOrder() == block::ProgramOrder::Queued)
+      buffers.push_back({{block::kMailboxBytes, kScratchAlignment},
+                         op,
+                         block::kBarriersAttr});
+    op->removeAttr(block::kRoomAttr);
+    if (uint64_t bytes = block::getOwnedBytes(op))
+      buffers.push_back(
+          {{bytes, block::kBufferAlignment, findLifetime(op)}, op});
+    else if (uint64_t bytes = getScratch(op, settings.getChip()).bytes)
+      scratches.push_back({{bytes, kScratchAlignment, findLifetime(op)}, op});
+  });
+}
+
+/// Changes nothing if it fails.
+bool Placer::shrink(Request &request, uint64_t limit, unsigned least) {
+  uint64_t wanted = request.bytes;
+  for (uint64_t room = llvm::bit_floor(wanted - 1);
+       !fits(request, limit) && room >= least; room /= 2) {
+    block::setNumber(request.op, block::kRoomAttr, room);
+    request.bytes = getScratch(request.op, settings.getChip()).bytes;
+  }
+  if (fits(request, limit))
+    return true;
+  request.op->removeAttr(block::kRoomAttr);
+  request.bytes = wanted;
+  return false;
+}
+
+void Placer::placeScratch(Request &request) {
+  Request permanent = {{request.bytes, request.alignment}};
+  if (request.bytes <= kSmallScratchBytes &&
+      (permanentBytes += request.bytes) <= kLeastScratchBytes &&
+      fits(permanent, std::max(plannedBytes, packing.getBytes())))
+    request.lifetime = permanent.lifetime;
+  if (!shrink(request, std::max(plannedBytes, packing.getBytes()),
+              kAmpleScratchBytes / 2))
+    shrink(request, settings.getSharedLimit(), kSmallScratchBytes);
+  packing.place(request);
+}
+
+uint64_t Placer::run() {
+  auto pointers =
+      llvm::to_vector_of<Allocation *>(llvm::make_pointer_range(buffers));
+  packing.place(pointers);
+  llvm::sort(scratches, [](const Request &a, const Request &b) {
+    return std::pair(a.bytes, b.lifetime.first) >
+           std::pair(b.bytes, a.lifetime.first);
+  });
+  for (Request &request : scratches)
+    placeScratch(request);
+  for (const Request &request : llvm::concat<Request>(buffers, scratches))
+    block::setNumber(request.op, request.attribute,
+                     std::min<uint64_t>(request.offset, INT32_MAX));
+  return packing.getBytes();
+}
+
+namespace {
+struct PlaceBuffersPass : tegula::impl::PlaceBuffersBase<PlaceBuffersPass> {
+  void runOnKernel(func::FuncOp kernel, Settings &settings) override {
+    block::setNumber(
+        getOperation(), block::kSharedBytesAttr,
+        std::min<uint64_t>(Placer(kernel, settings).run(), INT32_MAX));
+  }
+};
+} // namespace

@@ -1,9 +1,15 @@
 // Computes a loop-carried integer or pointer that advances by the same scalar
 // in every iteration from the loop's counter instead. An access through it can
-// then be understood, and started, without running the iterations before.
+// then be understood, and started, without running the iterations before. For a
+// tile that advances by different scalars, the loop carries just their sum.
 
 #include "tegula/Analysis/Ranges.h"
-#include "tegula/Transforms/Passes.h"
+#include "tegula/Transforms/KernelPass.h"
+
+namespace tegula {
+#define GEN_PASS_DEF_CLOSEINDUCTIONS
+#include "tegula/Transforms/Passes.h.inc"
+} // namespace tegula
 
 using namespace mlir;
 using namespace tegula;
@@ -23,7 +29,7 @@ private:
     return arith::ConstantOp::create(builder,
                                      builder.getIntegerAttr(type, value));
   }
-  Value multiplyByTrips(Value increment, Type type);
+  Value multiplyByIterations(Value increment, Type type);
 
   scf::ForOp loop;
   int64_t step;
@@ -63,7 +69,7 @@ Value InductionCloser::resize(Value value, Type type) {
              : arith::TruncIOp::create(builder, type, value);
 }
 
-Value InductionCloser::multiplyByTrips(Value increment, Type type) {
+Value InductionCloser::multiplyByIterations(Value increment, Type type) {
   Type wide = builder.getI64Type();
   Value distance = builder.createOrFold<arith::SubIOp>(
       resize(loop.getInductionVar(), wide), resize(loop.getLowerBound(), wide));
@@ -99,7 +105,7 @@ void InductionCloser::close(BlockArgument carried) {
   for (Value increment : increments) {
     // A pointer may travel further than any one 32-bit step.
     Type type = isPointer ? builder.getI64Type() : element;
-    Value travel = multiplyByTrips(increment, type);
+    Value travel = multiplyByIterations(increment, type);
     if (isa<RankedTensorType>(closed.getType()))
       travel = tile::SplatOp::create(
           builder, tile::withElement(closed.getType(), type), travel);
@@ -111,12 +117,84 @@ void InductionCloser::close(BlockArgument carried) {
   carried.replaceAllUsesWith(closed);
 }
 
-void tegula::closeInductions(func::FuncOp kernel, Settings &settings) {
-  kernel.walk([](scf::ForOp loop) {
-    std::optional<int64_t> step = getConstantInteger(loop.getStep());
-    if (step > 0)
-      for (BlockArgument carried : loop.getRegionIterArgs())
-        InductionCloser(loop, *step).close(carried);
-  });
-  removeDeadCode(kernel);
+/// The scalars that one iteration adds to a carried tile, if that is all that
+/// it does to it.
+static SmallVector<Value> findUniformSteps(BlockArgument carried,
+                                           scf::ForOp loop) {
+  SmallVector<Value> steps;
+  for (Value value = loop.getTiedLoopYieldedValue(carried)->get();
+       value != carried;) {
+    Operation *op = value.getDefiningOp();
+    if (!isa_and_nonnull<arith::AddIOp, tile::OffsetOp>(op) ||
+        op->getParentOp() != loop)
+      return {};
+    bool isFirst = isa<arith::AddIOp>(op) &&
+                   op->getOperand(0).getDefiningOp<tile::SplatOp>();
+    Value step = op->getOperand(!isFirst);
+    if (!step.getDefiningOp<tile::SplatOp>() && !getConstantInteger(step))
+      return {};
+    steps.push_back(step);
+    value = op->getOperand(isFirst);
+  }
+  return steps;
 }
+
+static scf::ForOp carryTravel(scf::ForOp loop, unsigned index) {
+  BlockArgument carried = loop.getRegionIterArg(index);
+  auto tile = dyn_cast<RankedTensorType>(carried.getType());
+  if (!tile || (carried.use_empty() && loop.getResult(index).use_empty()))
+    return loop;
+  SmallVector<Value> steps = findUniformSteps(carried, loop);
+  if (steps.empty())
+    return loop;
+  IRRewriter rewriter(loop);
+  Location loc = loop.getLoc();
+  bool isPointer = isa<tile::PointerType>(tile.getElementType());
+  Type type = isPointer ? rewriter.getI64Type() : tile.getElementType();
+  auto constant = [&](int64_t value) -> Value {
+    return arith::ConstantOp::create(rewriter, loc,
+                                     rewriter.getIntegerAttr(type, value));
+  };
+  loop = cast<scf::ForOp>(*loop.replaceWithAdditionalYields(
+      rewriter, constant(0), false,
+      [&](OpBuilder &, Location, ArrayRef<BlockArgument> travels) {
+        Value travel = travels[0];
+        for (Value step : steps) {
+          std::optional<int64_t> known = getConstantInteger(step);
+          step = known ? constant(*known) : step.getDefiningOp()->getOperand(0);
+          if (step.getType() != type)
+            step = arith::ExtSIOp::create(rewriter, loc, type, step);
+          travel = arith::AddIOp::create(rewriter, loc, travel, step);
+        }
+        return SmallVector<Value>{travel};
+      }));
+  auto replace = [&](Value old, Value travel) {
+    rewriter.setInsertionPointAfterValue(travel);
+    Value start = loop.getInitArgs()[index];
+    travel = tile::SplatOp::create(rewriter, loc, tile.clone(type), travel);
+    old.replaceAllUsesWith(
+        isPointer
+            ? tile::OffsetOp::create(rewriter, loc, start, travel).getResult()
+            : arith::AddIOp::create(rewriter, loc, start, travel).getResult());
+  };
+  replace(loop.getRegionIterArg(index), loop.getRegionIterArgs().back());
+  replace(loop.getResult(index), loop.getResults().back());
+  return loop;
+}
+
+namespace {
+struct CloseInductionsPass
+    : tegula::impl::CloseInductionsBase<CloseInductionsPass> {
+  void runOnKernel(func::FuncOp kernel, Settings &settings) override {
+    kernel.walk([](scf::ForOp loop) {
+      std::optional<int64_t> step = getConstantInteger(loop.getStep());
+      if (step > 0)
+        for (BlockArgument carried : loop.getRegionIterArgs())
+          InductionCloser(loop, *step).close(carried);
+      for (unsigned index : llvm::seq(loop.getNumResults()))
+        loop = carryTravel(loop, index);
+    });
+    removeDeadCode(kernel);
+  }
+};
+} // namespace

@@ -2,7 +2,12 @@
 // has no instruction for either, so such a loop carries both results along.
 
 #include "tegula/Analysis/Ranges.h"
-#include "tegula/Transforms/Passes.h"
+#include "tegula/Transforms/KernelPass.h"
+
+namespace tegula {
+#define GEN_PASS_DEF_COUNTQUOTIENTS
+#include "tegula/Transforms/Passes.h.inc"
+} // namespace tegula
 
 using namespace mlir;
 using namespace tegula;
@@ -47,11 +52,16 @@ static void carryQuotient(scf::ForOp loop, Value divisor) {
       });
 }
 
-void tegula::countQuotients(func::FuncOp kernel, Settings &) {
-  kernel.walk([](scf::ForOp loop) {
-    if (getConstantInteger(loop.getLowerBound()) == 0 &&
-        getConstantInteger(loop.getStep()) == 1)
-      if (Value divisor = findDivisor(loop))
-        carryQuotient(loop, divisor);
-  });
-}
+namespace {
+struct CountQuotientsPass
+    : tegula::impl::CountQuotientsBase<CountQuotientsPass> {
+  void runOnKernel(func::FuncOp kernel, Settings &) override {
+    kernel.walk([](scf::ForOp loop) {
+      if (getConstantInteger(loop.getLowerBound()) == 0 &&
+          getConstantInteger(loop.getStep()) == 1)
+        if (Value divisor = findDivisor(loop))
+          carryQuotient(loop, divisor);
+    });
+  }
+};
+} // namespace

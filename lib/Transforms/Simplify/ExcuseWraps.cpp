@@ -4,7 +4,12 @@
 // they were before the wrap.
 
 #include "tegula/Analysis/Extents.h"
-#include "tegula/Transforms/Passes.h"
+#include "tegula/Transforms/KernelPass.h"
+
+namespace tegula {
+#define GEN_PASS_DEF_EXCUSEWRAPS
+#include "tegula/Transforms/Passes.h.inc"
+} // namespace tegula
 
 using namespace mlir;
 using namespace tegula;
@@ -32,17 +37,21 @@ static bool isWrapUnseen(Value index) {
   return true;
 }
 
-void tegula::excuseWraps(func::FuncOp kernel, Settings &) {
-  kernel.walk([](block::ExpectOp expect) {
-    Value index = expect.getSource();
-    while (auto hint = index.getDefiningOp<tile::HintOp>())
-      index = hint.getSource();
-    Operation *wrap = index.getDefiningOp();
-    if (isa<RankedTensorType>(index.getType()) &&
-        expect.getKind() != tile::HintKind::Constant &&
-        isa_and_nonnull<arith::RemSIOp, arith::SelectOp>(wrap) &&
-        index != expect.getSource() && isWrapUnseen(expect.getSource()))
-      expect.getSourceMutable().set(
-          wrap->getOperand(isa<arith::SelectOp>(wrap)));
-  });
-}
+namespace {
+struct ExcuseWrapsPass : tegula::impl::ExcuseWrapsBase<ExcuseWrapsPass> {
+  void runOnKernel(func::FuncOp kernel, Settings &) override {
+    kernel.walk([](block::ExpectOp expect) {
+      Value index = expect.getSource();
+      while (auto hint = index.getDefiningOp<tile::HintOp>())
+        index = hint.getSource();
+      Operation *wrap = index.getDefiningOp();
+      if (isa<RankedTensorType>(index.getType()) &&
+          expect.getKind() != tile::HintKind::Constant &&
+          isa_and_nonnull<arith::RemSIOp, arith::SelectOp>(wrap) &&
+          index != expect.getSource() && isWrapUnseen(expect.getSource()))
+        expect.getSourceMutable().set(
+            wrap->getOperand(isa<arith::SelectOp>(wrap)));
+    });
+  }
+};
+} // namespace

@@ -4,10 +4,15 @@
 // is known or promised, every element is such a start, as in Triton, and the
 // hint becomes `each_multiple_of`.
 
-#include "tegula/Analysis/Patterns.h"
-#include "tegula/Transforms/Passes.h"
+#include "tegula/Analysis/Contiguity.h"
+#include "tegula/Transforms/KernelPass.h"
 
 #include <numeric>
+
+namespace tegula {
+#define GEN_PASS_DEF_READPROMISES
+#include "tegula/Transforms/Passes.h.inc"
+} // namespace tegula
 
 using namespace mlir;
 using namespace tegula;
@@ -19,12 +24,13 @@ static bool isPromisedToCount(Operation *op) {
                       : llvm::any_of(op->getUsers(), isPromisedToCount));
 }
 
-static bool mayCountUp(tile::HintOp hint, Patterns &patterns) {
+static bool mayCountUp(tile::HintOp hint, Contiguity &contiguity) {
   Axes axes = block::getAxes(hint.getType());
   return llvm::any_of(llvm::seq(axes.getRank()), [&](unsigned axis) {
     return axes.getExtent(axis) > 1 &&
            (isPromisedToCount(hint) ||
-            patterns.countsUp(hint, axes.at(axis, 1), Patterns::Start::Mostly)
+            contiguity
+                .countsUp(hint, axes.at(axis, 1), Contiguity::Start::Mostly)
                 .isPossible());
   });
 }
@@ -53,22 +59,26 @@ static void expect(tile::HintOp hint) {
       hint.getExtents().value_or(getExtents(hint.getSource())));
 }
 
-void tegula::readPromises(func::FuncOp kernel, Settings &settings) {
-  bool isSimulated = settings.getNumber(Settings::kSimulated);
-  Patterns patterns(settings);
-  kernel.walk([&](tile::HintOp hint) {
-    if (hint.getKind() == tile::HintKind::MultipleOf &&
-        !mayCountUp(hint, patterns))
-      hint.setKind(tile::HintKind::EachMultipleOf);
-    if (isSimulated)
-      expect(hint);
-  });
-  kernel.walk([&](tile::AssumeOp assume) {
-    OpBuilder builder(assume);
-    SmallVector<int64_t> extents = getExtents(assume.getCondition());
-    if (isSimulated)
-      block::ExpectOp::create(builder, assume.getLoc(), tile::HintKindAttr(),
-                              assume.getCondition(), extents, extents);
-    assume.erase();
-  });
-}
+namespace {
+struct ReadPromisesPass : tegula::impl::ReadPromisesBase<ReadPromisesPass> {
+  void runOnKernel(func::FuncOp kernel, Settings &settings) override {
+    bool isSimulated = settings.getOptions().isSimulated;
+    Contiguity contiguity(settings);
+    kernel.walk([&](tile::HintOp hint) {
+      if (hint.getKind() == tile::HintKind::MultipleOf &&
+          !mayCountUp(hint, contiguity))
+        hint.setKind(tile::HintKind::EachMultipleOf);
+      if (isSimulated)
+        expect(hint);
+    });
+    kernel.walk([&](tile::AssumeOp assume) {
+      OpBuilder builder(assume);
+      SmallVector<int64_t> extents = getExtents(assume.getCondition());
+      if (isSimulated)
+        block::ExpectOp::create(builder, assume.getLoc(), tile::HintKindAttr(),
+                                assume.getCondition(), extents, extents);
+      assume.erase();
+    });
+  }
+};
+} // namespace

@@ -5,12 +5,17 @@
 #include "tegula/Analysis/Aliasing.h"
 #include "tegula/Analysis/MemoryOrder.h"
 #include "tegula/Analysis/Ranges.h"
-#include "tegula/Transforms/Passes.h"
+#include "tegula/Transforms/KernelPass.h"
+
+namespace tegula {
+#define GEN_PASS_DEF_REUSELOADS
+#include "tegula/Transforms/Passes.h.inc"
+} // namespace tegula
 
 using namespace mlir;
 using namespace tegula;
 
-static Proof makesOneTrip(scf::ForOp loop, Ranges &ranges) {
+static Proof runsOnce(scf::ForOp loop, Ranges &ranges) {
   std::optional<Expression> first = ranges.getLaunchValue(loop.getLowerBound());
   std::optional<Expression> end = ranges.getLaunchValue(loop.getUpperBound());
   std::optional<Expression> step = ranges.getLaunchValue(loop.getStep());
@@ -28,7 +33,7 @@ static bool loadSameArgument(scf::ForOp a, scf::ForOp b) {
   return false;
 }
 
-static bool inlineSingleTrips(func::FuncOp kernel, Settings &settings) {
+static bool inlineSingleIterations(func::FuncOp kernel, Settings &settings) {
   Ranges ranges;
   SetVector<scf::ForOp> passes;
   DenseMap<std::tuple<Block *, Value, Value, Value>, scf::ForOp> latest;
@@ -40,7 +45,7 @@ static bool inlineSingleTrips(func::FuncOp kernel, Settings &settings) {
                               loop.getUpperBound(), loop.getStep()}],
                       loop);
     if (earlier && loadSameArgument(earlier, loop) &&
-        settings.rely(makesOneTrip(loop, ranges)))
+        settings.rely(runsOnce(loop, ranges)))
       passes.insert_range(std::array{earlier, loop});
   });
   IRRewriter rewriter(kernel.getContext());
@@ -55,35 +60,40 @@ static bool inlineSingleTrips(func::FuncOp kernel, Settings &settings) {
   return !passes.empty();
 }
 
-void tegula::reuseLoads(func::FuncOp kernel, Settings &settings) {
-  if (!settings.allows(Optimization::Reuse) ||
-      !inlineSingleTrips(kernel, settings))
-    return;
-  simplify(kernel, settings);
-
-  // A quarter of the registers, which have four bytes each.
-  int64_t spareBytes = settings.getRegisters() * settings.getWarps(kernel) *
-                       settings.getChip().warpSize;
-  DenseMap<std::tuple<Block *, Value, Value, Value>, tile::LoadOp> firsts;
-  DenseSet<Operation *> kept;
-  kernel.walk([&](tile::LoadOp load) {
-    tile::LoadOp &first = firsts[{load->getBlock(), load.getPointer(),
-                                  load.getMask(), load.getFill()}];
-    int64_t bytes = kept.contains(first)
-                        ? 0
-                        : tile::getElementBytes(load.getType())
-                              << block::getAxes(load.getType()).getBits();
-    Proof isSame = first && bytes <= spareBytes;
-    for (Operation *op = first; op != load && isSame.isPossible();
-         op = op->getNextNode())
-      isSame &= mayRunBefore(load, op);
-    if (!settings.rely(isSame)) {
-      first = load;
+namespace {
+struct ReuseLoadsPass : tegula::impl::ReuseLoadsBase<ReuseLoadsPass> {
+  void runOnKernel(func::FuncOp kernel, Settings &settings) override {
+    if (!settings.allows(Optimization::Reuse) ||
+        !inlineSingleIterations(kernel, settings))
       return;
-    }
-    spareBytes -= bytes;
-    kept.insert(first);
-    load.replaceAllUsesWith(first.getResult());
-  });
-  simplify(kernel, settings);
-}
+    simplify(kernel, settings);
+
+    // A quarter of the registers, which have four bytes each.
+    int64_t spareBytes =
+        llvm::alignTo(settings.getPlan().getRegisters(), kRegisterGrain) *
+        settings.getWarps(kernel) * settings.getChip().warpSize;
+    DenseMap<std::tuple<Block *, Value, Value, Value>, tile::LoadOp> firsts;
+    DenseSet<Operation *> kept;
+    kernel.walk([&](tile::LoadOp load) {
+      tile::LoadOp &first = firsts[{load->getBlock(), load.getPointer(),
+                                    load.getMask(), load.getFill()}];
+      int64_t bytes = kept.contains(first)
+                          ? 0
+                          : tile::getElementBytes(load.getType())
+                                << block::getAxes(load.getType()).getBits();
+      Proof isSame = first && bytes <= spareBytes;
+      for (Operation *op = first; op != load && isSame.isPossible();
+           op = op->getNextNode())
+        isSame &= mayRunBefore(load, op);
+      if (!settings.rely(isSame)) {
+        first = load;
+        return;
+      }
+      spareBytes -= bytes;
+      kept.insert(first);
+      load.replaceAllUsesWith(first.getResult());
+    });
+    simplify(kernel, settings);
+  }
+};
+} // namespace

@@ -3,10 +3,15 @@
 // it in registers. The smaller tile is often contiguous where the whole was
 // not.
 
-#include "tegula/Analysis/Patterns.h"
-#include "tegula/Transforms/Passes.h"
+#include "tegula/Analysis/Contiguity.h"
+#include "tegula/Transforms/KernelPass.h"
 
 #include <bit>
+
+namespace tegula {
+#define GEN_PASS_DEF_SHRINKLOADS
+#include "tegula/Transforms/Passes.h.inc"
+} // namespace tegula
 
 using namespace mlir;
 using namespace tegula;
@@ -15,8 +20,9 @@ namespace {
 /// Computes only the elements of a tile whose index has none of some bits.
 class Sampler {
 public:
-  Sampler(tile::LoadOp load, Patterns &patterns, Settings &settings)
-      : builder(load.getLoc(), load), patterns(patterns), settings(settings),
+  Sampler(tile::LoadOp load, Contiguity &contiguity, Settings &settings)
+      : builder(load.getLoc(), load), contiguity(contiguity),
+        settings(settings),
         isInLoop(load->getParentOfType<LoopLikeOpInterface>()) {}
 
   /// Null unless the tile is index arithmetic.
@@ -29,7 +35,7 @@ private:
   Value buildQuotient(Operation *op, Index dropped);
   Value buildOperands(Operation *op, Index dropped);
 
-  Patterns &patterns;
+  Contiguity &contiguity;
   Settings &settings;
   bool isInLoop;
   DenseMap<std::pair<Value, Index>, Value> known;
@@ -80,7 +86,7 @@ Value Sampler::buildQuotient(Operation *op, Index dropped) {
       !getElementTypeOrSelf(counter).isInteger(32))
     return nullptr;
   // Where the counter wraps, its quotient jumps.
-  Interval range = patterns.ranges.get(counter);
+  Interval range = contiguity.ranges.get(counter);
   Proof staysInRange =
       isa<arith::ShRSIOp>(op) ? range.given : range.isAtLeast(0);
   for (unsigned axis : llvm::seq(axes.getRank())) {
@@ -90,8 +96,8 @@ Value Sampler::buildQuotient(Operation *op, Index dropped) {
     Value first = buildOperands(op, whole);
     if (!first ||
         !settings.rely(
-            staysInRange & patterns.isConstant(op->getResult(0), dropped) &
-            patterns.countsUp(counter, whole, Patterns::Start::Anywhere)))
+            staysInRange & contiguity.isConstant(op->getResult(0), dropped) &
+            contiguity.countsUp(counter, whole, Contiguity::Start::Anywhere)))
       return nullptr;
     RankedTensorType type = drop(counter.getType(), dropped);
     SmallVector<int64_t> line(axes.getRank(), 1);
@@ -135,15 +141,15 @@ Value Sampler::build(Operation *op, Index dropped) {
 }
 
 /// Gives the new load, or null if no run along `axis` reads one element.
-static tile::LoadOp shrink(tile::LoadOp load, unsigned axis, Patterns &patterns,
-                           Settings &settings) {
+static tile::LoadOp shrink(tile::LoadOp load, unsigned axis,
+                           Contiguity &contiguity, Settings &settings) {
   auto type = cast<RankedTensorType>(load.getType());
   Axes axes = block::getAxes(type);
   auto isRepeated = [&](unsigned run) {
     Proof proof = run <= axes.getExtent(axis) && !load.getIsVolatile();
     for (Value operand : load->getOperands())
       if (proof.isPossible())
-        proof &= patterns.isConstant(operand, axes.at(axis, run - 1));
+        proof &= contiguity.isConstant(operand, axes.at(axis, run - 1));
     return proof;
   };
   unsigned run = 1;
@@ -152,7 +158,7 @@ static tile::LoadOp shrink(tile::LoadOp load, unsigned axis, Patterns &patterns,
   if (run == 1 && !isRepeated(2).isPossible())
     return nullptr;
 
-  Sampler sampler(load, patterns, settings);
+  Sampler sampler(load, contiguity, settings);
   Index dropped = axes.at(axis, std::max(run - 1, 1U));
   IRMapping mapping;
   for (Value operand : load->getOperands()) {
@@ -178,21 +184,25 @@ static tile::LoadOp shrink(tile::LoadOp load, unsigned axis, Patterns &patterns,
   return smaller;
 }
 
-void tegula::shrinkLoads(func::FuncOp kernel, Settings &settings) {
-  if (!settings.allows(Optimization::Shrink))
-    return;
-  SmallVector<tile::LoadOp> loads;
-  kernel.walk([&](tile::LoadOp load) { loads.push_back(load); });
-  Patterns patterns(settings);
-  bool hasShrunk = false;
-  for (tile::LoadOp load : loads)
-    for (unsigned axis : llvm::seq(tile::getShape(load.getType()).size()))
-      if (tile::LoadOp smaller = shrink(load, axis, patterns, settings)) {
-        load = smaller;
-        hasShrunk = true;
-      }
-  if (hasShrunk)
-    simplify(kernel, settings);
-  else
-    removeDeadCode(kernel);
-}
+namespace {
+struct ShrinkLoadsPass : tegula::impl::ShrinkLoadsBase<ShrinkLoadsPass> {
+  void runOnKernel(func::FuncOp kernel, Settings &settings) override {
+    if (!settings.allows(Optimization::Shrink))
+      return;
+    SmallVector<tile::LoadOp> loads;
+    kernel.walk([&](tile::LoadOp load) { loads.push_back(load); });
+    Contiguity contiguity(settings);
+    bool hasShrunk = false;
+    for (tile::LoadOp load : loads)
+      for (unsigned axis : llvm::seq(tile::getShape(load.getType()).size()))
+        if (tile::LoadOp smaller = shrink(load, axis, contiguity, settings)) {
+          load = smaller;
+          hasShrunk = true;
+        }
+    if (hasShrunk)
+      simplify(kernel, settings);
+    else
+      removeDeadCode(kernel);
+  }
+};
+} // namespace

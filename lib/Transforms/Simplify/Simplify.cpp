@@ -4,12 +4,17 @@
 
 #include "tegula/Analysis/Products.h"
 #include "tegula/Analysis/Slice.h"
-#include "tegula/Transforms/Passes.h"
+#include "tegula/Transforms/KernelPass.h"
 
 #include "mlir/IR/Dominance.h"
 #include "mlir/Transforms/CSE.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 #include "mlir/Transforms/LoopInvariantCodeMotionUtils.h"
+
+namespace tegula {
+#define GEN_PASS_DEF_SIMPLIFY
+#include "tegula/Transforms/Passes.h.inc"
+} // namespace tegula
 
 using namespace mlir;
 using namespace tegula;
@@ -155,8 +160,8 @@ static LogicalResult accumulateInDot(tile::DotOp dot,
 }
 
 /// Every 8-bit float is an `f16`, for which every chip has an instruction.
-static void widenUnservedFactors(tile::DotOp dot, const Settings &settings) {
-  if (chooseInstruction(dot, settings))
+static void widenUnservedOperands(tile::DotOp dot, const Settings &settings) {
+  if (!listInstructions(dot, settings.getChip()).empty())
     return;
   OpBuilder builder(dot);
   for (OpOperand *factor : {&dot.getLhsMutable(), &dot.getRhsMutable()})
@@ -251,8 +256,8 @@ static void hoistInvariants(scf::ForOp loop) {
 void tegula::removeDeadCode(func::FuncOp kernel) {
   Slice live(kernel);
   kernel.walk([&](Operation *op) {
-    if (!isa<scf::ForOp, scf::IfOp>(op) &&
-        !op->hasTrait<OpTrait::IsTerminator>() && !wouldOpBeTriviallyDead(op))
+    if (!Slice::takesInPart(op) && !op->hasTrait<OpTrait::IsTerminator>() &&
+        !wouldOpBeTriviallyDead(op))
       live.add(op);
   });
   Block &body = kernel.front();
@@ -273,7 +278,7 @@ void tegula::removeDeadCode(func::FuncOp kernel) {
 }
 
 void tegula::simplify(func::FuncOp kernel, Settings &settings) {
-  kernel.walk([&](tile::DotOp dot) { widenUnservedFactors(dot, settings); });
+  kernel.walk([&](tile::DotOp dot) { widenUnservedOperands(dot, settings); });
   kernel.walk(hideFromFolder);
   MLIRContext *context = kernel.getContext();
   RewritePatternSet patterns(context);
@@ -303,3 +308,11 @@ void tegula::simplify(func::FuncOp kernel, Settings &settings) {
   });
   removeDeadCode(kernel);
 }
+
+namespace {
+struct SimplifyPass : tegula::impl::SimplifyBase<SimplifyPass> {
+  void runOnKernel(func::FuncOp kernel, Settings &settings) override {
+    simplify(kernel, settings);
+  }
+};
+} // namespace

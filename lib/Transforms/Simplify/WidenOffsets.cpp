@@ -7,10 +7,15 @@
 #include "tegula/Analysis/Aliasing.h"
 #include "tegula/Analysis/Indexing.h"
 #include "tegula/Analysis/Remarks.h"
-#include "tegula/Transforms/Passes.h"
+#include "tegula/Transforms/KernelPass.h"
 
 #include "mlir/IR/Dominance.h"
 #include "mlir/Transforms/CSE.h"
+
+namespace tegula {
+#define GEN_PASS_DEF_WIDENOFFSETS
+#include "tegula/Transforms/Passes.h.inc"
+} // namespace tegula
 
 using namespace mlir;
 using namespace tegula;
@@ -60,7 +65,7 @@ static Proof doIndicesFit(const Indexing &indexing, Ranges &ranges) {
     bool isRead = llvm::any_of(index.getUses(), [&](OpOperand &use) {
       Operation *op = use.getOwner();
       return indexing.isExact(use) &&
-             (readsHighBits(op) || indexing.getJunction(use) ||
+             (readsHighBits(op) || indexing.getPhi(use) ||
               isa<tile::OffsetOp, tile::CallOp, tile::AssemblyOp>(op));
     });
     if (isRead && proof.isPossible())
@@ -87,8 +92,8 @@ private:
 
 bool Widener::takesWide(OpOperand &use) const {
   Operation *op = use.getOwner();
-  if (const Junction *junction = indexing.getJunction(use))
-    return wide.contains(junction->values[0]);
+  if (const Phi *phi = indexing.getPhi(use))
+    return wide.contains(phi->values[0]);
   if (isa<tile::LaunchOp>(op))
     return use.getOperandNumber() >= 3;
   if (isa<tile::GatherOp>(op) && use.getOperandNumber() == 1)
@@ -150,39 +155,44 @@ LogicalResult Widener::run(func::FuncOp kernel) {
   return success();
 }
 
-void tegula::widenOffsets(func::FuncOp kernel, Settings &settings) {
-  // An index must be seen to be the same wherever it is spelt out.
-  IRRewriter rewriter(kernel.getContext());
-  DominanceInfo dominance;
-  eliminateCommonSubExpressions(rewriter, dominance, kernel);
-  Indexing indexing(kernel);
-  Ranges ranges(/*isExact=*/true);
-  bool isChild = settings.getNumber(Settings::kChild);
-  bool isLarge = settings.getNumber(Settings::kLargeArrays);
-  if (!isChild) {
-    Proof fit = doIndicesFit(indexing, ranges);
-    kernel.walk([&](tile::LaunchOp) { fit = false; });
-    settings.setNumber(Settings::kLargeArrays, 0);
-    if (settings.relyIfHolds(fit))
+namespace {
+struct WidenOffsetsPass : tegula::impl::WidenOffsetsBase<WidenOffsetsPass> {
+  void runOnKernel(func::FuncOp kernel, Settings &settings) override {
+    // An index must be seen to be the same wherever it is spelt out.
+    IRRewriter rewriter(kernel.getContext());
+    DominanceInfo dominance;
+    eliminateCommonSubExpressions(rewriter, dominance, kernel);
+    Indexing indexing(kernel);
+    Ranges ranges(/*isExact=*/true);
+    bool isChild = settings.getOptions().isChild;
+    bool isLarge = block::getNumber(getOperation(), block::kLargeArraysAttr);
+    if (!isChild) {
+      Proof fit = doIndicesFit(indexing, ranges);
+      kernel.walk([&](tile::LaunchOp) { fit = false; });
+      block::setNumber(getOperation(), block::kLargeArraysAttr, 0);
+      if (settings.relyIfHolds(fit))
+        return;
+      Expression areSmall = areArraysSmall(kernel, ranges).getConjunction();
+      if (settings.getSample())
+        isLarge = !areSmall.evaluate(*settings.getSample());
+      block::setNumber(getOperation(), block::kLargeArraysAttr, isLarge);
+      settings.require(isLarge ? isEqual(areSmall, 0)
+                               : areArraysSmall(kernel, ranges));
+    }
+    if (!isLarge)
       return;
-    Expression areSmall = areArraysSmall(kernel, ranges).getConjunction();
-    if (settings.getSample())
-      isLarge = !areSmall.evaluate(*settings.getSample());
-    settings.setNumber(Settings::kLargeArrays, isLarge);
-    settings.require(isLarge ? isEqual(areSmall, 0)
-                             : areArraysSmall(kernel, ranges));
-  }
-  if (!isLarge)
-    return;
 
-  SmallVector<Value> seeds =
-      llvm::filter_to_vector(indexing.getIndices(), [&](Value index) {
-        return mayOverflow(index) &&
-               !settings.relyIfHolds(ranges.get(index).given);
-      });
-  // A parent hands over all the bits that it has.
-  if (isChild)
-    llvm::append_range(
-        seeds, llvm::make_filter_range(kernel.getArguments(), isNarrow));
-  settings.hasFailed = failed(Widener(indexing, seeds).run(kernel));
-}
+    SmallVector<Value> seeds =
+        llvm::filter_to_vector(indexing.getIndices(), [&](Value index) {
+          return mayOverflow(index) &&
+                 !settings.relyIfHolds(ranges.get(index).given);
+        });
+    // A parent hands over all the bits that it has.
+    if (isChild)
+      llvm::append_range(
+          seeds, llvm::make_filter_range(kernel.getArguments(), isNarrow));
+    if (failed(Widener(indexing, seeds).run(kernel)))
+      signalPassFailure();
+  }
+};
+} // namespace

@@ -14,13 +14,13 @@ Place = tuple[str, int, int]
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _VECTOR_BYTES = 16
-_ACCESSES = {"load": "load", "copy": "load", "store": "store", "atomic": "atomic"}
-_WINDOWS = {"copy_window": "load", "store_window": "store"}
+_ACCESSES = {"load": "load", "async_copy": "load", "store": "store", "atomic": "atomic"}
+_WINDOWS = {"tma_load": "load", "tma_store": "store"}
 _BANK_HELP = {
-    "store_window": "store 16-bit elements, which go to shared memory as whole matrices",
+    "tma_store": "store 16-bit elements, which go to shared memory as whole matrices",
     "share": "keep a factor contiguous along K in memory; if it has a pinned `swizzle`, try another",
     **dict.fromkeys(
-        ("copy", "read"),
+        ("async_copy", "read"),
         "if the load pins a `swizzle`, drop or change it; otherwise try wider rows or other warps",
     ),
 }
@@ -97,7 +97,7 @@ def _access(op: Facts) -> str:
         case stride:
             order = f"neighbours lie {size(stride * op['element_bytes'])} apart"
     each = f"{count(op['instructions'], 'instruction')} of {size(op['bytes'])} a thread"
-    way = " by asynchronous copy to shared memory" * (op["op"] == "copy")
+    way = " by asynchronous copy to shared memory" * (op["op"] == "async_copy")
     return f"{tile(op)}{way}: {each}; {order}{_stages(op)}"
 
 
@@ -147,7 +147,7 @@ class Reader:
                 yield _finding(op, *self._describe(op))
                 yield from (_finding(op, *problem) for problem in self._problems(op))
         for remark in remarks:
-            # Widths are settled before it is known that the copy engine will do the work.
+            # Widths are settled before it is known that TMA will do the work.
             if not (remark["message"].startswith("this access") and self._has(remark, *_WINDOWS)):
                 stack = users_frames(remark["stack"])
                 yield Finding(stack, "missed", remark["message"], remark["help"], {})
@@ -159,12 +159,12 @@ class Reader:
 
     def _describe(self, op: Facts) -> tuple[str, str]:
         match name := op["op"]:
-            case "copy_window":
+            case "tma_load":
                 shared = "; two blocks that need one tile load it once" * op["is_multicast"]
-                return "load", f"{tile(op)} by the copy engine (TMA){_stages(op)}{shared}"
-            case "store_window":
+                return "load", f"{tile(op)} by TMA{_stages(op)}{shared}"
+            case "tma_store":
                 staging = f"through {size(op['staging_bytes'])}: {_traffic(op)}"
-                return "store", f"{tile(op)} by the copy engine (TMA), {staging}"
+                return "store", f"{tile(op)} by TMA, {staging}"
             case "multiply":
                 return "dot", _product(op, self._has(op, "await"))
             case "convert":
@@ -198,7 +198,7 @@ class Reader:
         if op["op"] == "launch" and any(other.get("shared_factors") for other in self._ops):
             yield (
                 "missed",
-                "a kernel that launches others, and they, do without the copy engine and producers",
+                "a kernel that launches others, and they, do without TMA and producers",
                 "launch the kernel that multiplies from the host",
             )
         if op.get("warp_copies", 1) > 1:

@@ -7,10 +7,10 @@ from typing import Any
 from tegula.errors import CompilationError
 from tegula.language._builder import builder, builtin
 from tegula.language._casts import to
-from tegula.language._external import call, inline_asm_elementwise
+from tegula.language._external import inline_asm_elementwise
 from tegula.language._memory import as_mask, pointee
 from tegula.language._padding import padded, without_padding
-from tegula.language._tensor import tensor
+from tegula.language._tensor import emit, tensor
 from tegula.language._types import dtype, int32, int64
 from tegula.language.target_info import is_cuda
 
@@ -32,14 +32,14 @@ def clock() -> tensor:
         raise CompilationError(
             f"{builder().options.target} counts only 20 bits of cycles", help="use tl.globaltimer"
         )
-    return read_register("clock64", int64) if is_cuda() else call("cycles", (), int64, "", False)
+    return emit("tile.clock", int64)
 
 
 @builtin
 def globaltimer() -> tensor:
     """Return the device's time in nanoseconds, as int64. Each thread reads it for itself."""
     if is_cuda():
-        return read_register("globaltimer", int64)
+        return emit("tile.clock steady", int64)
     nanoseconds_per_tick = 40 if builder().options.target == "gfx90a" else 10
     time: tensor = memrealtime() * nanoseconds_per_tick
     return time
@@ -50,7 +50,7 @@ def memrealtime() -> tensor:
     """Return the ticks of an AMD device's steady clock, as int64."""
     if is_cuda():
         raise CompilationError("only AMD's chips have `memrealtime`", help="use tl.globaltimer")
-    return call("ticks", (), int64, "", False)
+    return emit("tile.clock steady", int64)
 
 
 @builtin

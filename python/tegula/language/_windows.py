@@ -1,9 +1,9 @@
-"""Block pointers and tensor descriptors. Each access expands to a tile of pointers and a mask."""
+"""Block pointers and tensor descriptors. Each access goes through a `tile.window`."""
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
 from tegula.errors import CompilationError
@@ -11,21 +11,20 @@ from tegula.language import _atomics, _memory, _types
 from tegula.language._arithmetic import where
 from tegula.language._builder import builtin
 from tegula.language._casts import bits_of, reinterpret, to
-from tegula.language._creation import arange
-from tegula.language._indexing import along_axis
 from tegula.language._memory import Window, element_at, padding_value
 from tegula.language._tensor import (
-    all_of,
     as_axis,
     as_order,
     as_shape,
     as_tensor,
     describe,
+    emit_many,
+    handles,
     method,
     tensor,
 )
 from tegula.language._tuples import type_of
-from tegula.language._types import block_type, dtype, int32, int64, pointer_type
+from tegula.language._types import block_type, dtype, int1, int32, int64, pointer_type
 from tegula.language._unprovided import TritonType, refuse
 
 MAX_DESCRIPTOR_RANK = 5
@@ -44,6 +43,8 @@ def _scalars(values: Any, role: str, rank: int, type: dtype) -> tuple[tensor, ..
 class _StridedArray(Window):
     """An array in memory, and the type of the blocks in which it is accessed."""
 
+    _is_aligned = False
+
     def __init__(
         self, base: Any, shape: Any, strides: Any, block_shape: Any, extent_type: dtype
     ) -> None:
@@ -56,18 +57,18 @@ class _StridedArray(Window):
     def block_shape(self) -> tuple[int, ...]:
         return self.block_type.shape
 
-    def _block_at(self, origin: Any) -> list[tensor]:
-        """For each axis, the indices of the block that starts at `origin`."""
-        starts = _scalars(origin, "offsets", len(self.shape), int32)
-        return [start + arange(0, n) for start, n in zip(starts, self.block_shape, strict=True)]
-
-    def _access(self, indices: Sequence[tensor], checked: Iterable[int]) -> tuple[tensor, Any]:
-        indices = [along_axis(index, axis, len(indices)) for axis, index in enumerate(indices)]
-        pointer = self.base
-        for index, stride in zip(indices, self.strides, strict=True):
-            pointer += index if stride._literal == 1 else to(index, int64) * stride
-        bounds = [(indices[axis] >= 0) & (indices[axis] < self.shape[axis]) for axis in checked]
-        return pointer, all_of(bounds)
+    def _window(self, origin: Any, checked: Iterable[int]) -> tuple[tensor, tensor | None]:
+        """The pointers to the block that starts at `origin`, and which of them are inside."""
+        starts, axes = _scalars(origin, "offsets", len(self.shape), int32), list(checked)
+        extents = [to(self.shape[axis], int64) for axis in axes]
+        types = [block_type(element, self.block_shape) for element in (self.base.dtype, int1)]
+        pointer, mask = emit_many(
+            f"tile.window {self.base.handle}[{handles(starts)}] strides [{handles(self.strides)}] "
+            f"within [{handles(extents)}] along {axes}{' aligned' * self._is_aligned} "
+            f": {types[0]._ir}",
+            types,
+        )
+        return pointer, mask if axes else None
 
 
 class block_pointer(_StridedArray):
@@ -88,7 +89,7 @@ class block_pointer(_StridedArray):
     def _expand(self, boundary_check: Any) -> tuple[tensor, tensor | None]:
         axes = () if boundary_check is None else as_shape(boundary_check)
         checked = sorted({as_axis(axis, len(self.shape)) for axis in axes})
-        return self._access(self._block_at(self.offsets), checked)
+        return self._window(self.offsets, checked)
 
     store = _memory.store
 
@@ -121,7 +122,7 @@ block_pointer.advance = advance  # type: ignore[attr-defined]
 
 def _descriptor_atomic(atomic: Callable[..., tensor]) -> Callable[..., None]:
     def update(self: tensor_descriptor, offsets: Any, value: Any) -> None:
-        pointer, mask = self._inside(self._block_at(offsets))
+        pointer, mask = self._block_at(offsets)
         atomic(pointer, value, mask, sem="relaxed")
 
     update.__name__ = atomic.__name__
@@ -153,6 +154,8 @@ def _round_to_tf32(x: tensor) -> tensor:
 class tensor_descriptor(_StridedArray):
     """An array that is read and written in blocks. Accesses stay inside it."""
 
+    _is_aligned = True
+
     def __init__(
         self,
         base: Any,
@@ -183,24 +186,28 @@ class tensor_descriptor(_StridedArray):
     def handle(self) -> NoReturn:
         refuse("a descriptor", "handle")
 
-    def _inside(self, indices: Sequence[tensor]) -> tuple[tensor, Any]:
-        return self._access(indices, range(len(indices)))
+    def _block_at(self, origin: Any) -> tuple[tensor, Any]:
+        return self._window(origin, range(len(self.shape)))
 
-    def _rows_at(self, rows: Any, column: Any) -> list[tensor]:
+    def _rows_at(self, rows: Any, column: Any) -> tuple[tensor, Any]:
         rows = as_tensor(rows)
         if self.block_shape[:-1] != (1,) or len(rows.shape) != 1 or not rows.dtype.is_int():
             raise CompilationError(
                 "gather and scatter need blocks of one row and a list of row numbers, "
                 f"got blocks of {list(self.block_shape)} and {describe(rows)}"
             )
-        return [to(rows, int32), self._block_at((0, column))[1]]
+        pointer, mask = self._window((0, column), [1])
+        rows = to(rows, int32)[:, None]
+        return pointer + to(rows, int64) * self.strides[0], (rows >= 0) & (
+            rows < self.shape[0]
+        ) & mask
 
-    def _read(self, indices: Sequence[tensor]) -> tensor:
-        block = _memory.load(*self._inside(indices), padding_option=self.padding)
+    def _read(self, access: tuple[tensor, Any]) -> tensor:
+        block = _memory.load(*access, padding_option=self.padding)
         return _round_to_tf32(block) if self._rounds_to_tf32 else block
 
-    def _write(self, indices: Sequence[tensor], value: Any) -> None:
-        pointer, mask = self._inside(indices)
+    def _write(self, access: tuple[tensor, Any], value: Any) -> None:
+        pointer, mask = access
         _memory.store(pointer, value, mask)
 
     @builtin
@@ -235,7 +242,10 @@ class tensor_descriptor(_StridedArray):
 def make_tensor_descriptor(
     base: Any, shape: Any, strides: Any, block_shape: Any, padding_option: str = "zero"
 ) -> tensor_descriptor:
-    """Describe an array. It needs no memory of its own, and no particular alignment."""
+    """Describe an array. It needs no memory of its own.
+
+    What `base` and the outer strides take from memory must keep them multiples of 16 bytes.
+    """
     return tensor_descriptor(base, shape, strides, block_shape, padding_option)
 
 

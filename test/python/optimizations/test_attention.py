@@ -55,11 +55,11 @@ def check(size, lengths=None, has_bias=False, width=128, **options):
 
 @pytest.mark.parametrize("size", [8, 32, 64, 136])
 def test_grouped_heads_and_any_number_of_trips(size, expect):
-    expect(check(size), "pending 1", "copy_window", "block.persistent", without=["block.copy "])
+    expect(check(size), "pending 1", "tma_load", "order = strided", without=["async_copy %"])
 
 
 def test_ragged_lengths(expect):
-    expect(check(136, [0, 1, 136, 70]), "pending 1", without=["block.persistent"])
+    expect(check(136, [0, 1, 136, 70]), "pending 1", without=["order = strided"])
 
 
 def test_a_bias(expect):

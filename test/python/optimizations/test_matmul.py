@@ -61,7 +61,7 @@ def test_any_number_of_trips(depth, expect):
     c, kernel = multiply(a, b)
     assert_same(c, product(a, b))
     if depth:
-        expect(kernel, "copy_window", "store_window", "block.persistent", "pending 1")
+        expect(kernel, "tma_load", "tma_store", "order = strided", "pending 1")
 
 
 @pytest.mark.parametrize("left_is_transposed", [False, True])
@@ -72,7 +72,7 @@ def test_each_order_in_memory(left_is_transposed, right_is_transposed, dtype, ex
     b = matrix(80, 96, dtype=dtype).T if right_is_transposed else matrix(96, 80, dtype=dtype)
     c, kernel = multiply(a, b, tile=(128, 64, 64), num_warps=4)
     assert_same(c, product(a, b))
-    expect(kernel, "wgmma", "copy_window")
+    expect(kernel, "wgmma", "tma_load")
 
 
 @pytest.mark.parametrize(
@@ -107,28 +107,28 @@ def test_each_optimization_can_be_left_out(disabled, monkeypatch, expect):
     c, kernel = multiply(a, b)
     assert_same(c, product(a, b))
     traces = ["width 8", "channel", "window", "block.roles", "persistent =", "pending 1", "store_w"]
-    expect(kernel, without=[traces[OPTIMIZATIONS.index(disabled)].replace("window", "copy_window")])
+    expect(kernel, without=[traces[OPTIMIZATIONS.index(disabled)].replace("window", "tma_load")])
 
 
 def test_a_slot_is_not_refilled_while_it_is_being_read(expect):
     a, b = matrix(128, 256, dtype=torch.float64), matrix(64, 256, dtype=torch.float64, seed=1).T
     c, kernel = multiply(a, b, tile=(64, 64, 16), num_warps=4, num_stages=2)
     assert_same(c, product(a, b))
-    expect(kernel, "copy_window", "block.read")
+    expect(kernel, "tma_load", "block.read")
 
 
 def test_fill_that_is_not_zero(expect):
     a, b = matrix(128, 40), matrix(40, 128, seed=1)
     c, kernel = multiply(a, b, fill=2.0)
     assert_same(c, product(a, b) + 24 * 4)
-    expect(kernel, "copy_window")
+    expect(kernel, "tma_load")
 
 
 def test_wrapped_rows_that_reach_the_output(expect):
     a, b = matrix(100, 64), matrix(64, 128, seed=1)
     c, kernel = multiply(a, b, keep_wrapped=True)
     assert_same(c, product(a, b)[torch.arange(128) % 100])
-    expect(kernel, "block.copy ", "copy_window")
+    expect(kernel, "async_copy %", "tma_load")
 
 
 @pytest.mark.parametrize("offset", [1, 2, 8])
@@ -136,7 +136,7 @@ def test_views_of_any_alignment(offset, expect):
     a, b = matrix(130, 80)[:, offset : offset + 64], matrix(64, 128 + offset, seed=1)[:, offset:]
     c, kernel = multiply(a, b)
     assert_same(c, product(a, b))
-    expect(kernel, without=[] if offset == 8 else ["copy_window"])
+    expect(kernel, without=[] if offset == 8 else ["tma_load"])
 
 
 @pytest.mark.parametrize("shape", [(256, 256), (128, 512), (384, 512), (384, 128)], ids=str)
@@ -167,9 +167,9 @@ def test_a_store_keeps_within_its_rows(expect):
         kernel = first_columns[(1,)](x, out, columns, 2)
         assert_same(out, product(x, x).sum(0).where(torch.arange(64) < columns, 7))
         if columns == 36:
-            expect(kernel, "store_window")
+            expect(kernel, "tma_store")
         else:
-            expect(kernel, without=["store_window"])
+            expect(kernel, without=["tma_store"])
 
 
 @tegula.jit
@@ -200,9 +200,9 @@ def test_no_load_passes_a_barrier(expect):
 def test_overlapping_arguments_get_a_variant_of_their_own(expect):
     x, y, w = matrix(4, 64, 64), matrix(4, 64, 64, seed=1), matrix(64, 64, seed=2)
     expected = product(x, w).half()
-    expect(products[(1,)](x, y, w, 4), "copy_window")
+    expect(products[(1,)](x, y, w, 4), "tma_load")
     assert_same(y, expected)
-    expect(products[(1,)](x, x, w, 4), without=["copy_window"])
+    expect(products[(1,)](x, x, w, 4), without=["tma_load"])
     assert_same(x, expected)
 
 
@@ -227,7 +227,7 @@ def test_block_pointers_with_a_fused_epilogue(expect):
     out = torch.empty(70, 200, device=DEVICE)
     kernel = linear[(2, 2)](x, w, bias, out, 70, 200, 104)
     assert_same(out, (product(x, w.T) + bias.cpu()).relu())
-    expect(kernel, "copy_window", "pending 1", without=["block.copy "])
+    expect(kernel, "tma_load", "pending 1", without=["async_copy %"])
 
 
 @tegula.jit
@@ -250,7 +250,7 @@ def test_batches_split_along_k_with_two_sums(expect):
     out = torch.zeros(3, 100, 64, device=DEVICE)
     kernel = gated_split_k[(3, 2)](a, gate, up, out, 100, 168, 2)
     assert_same(out, product(a, gate) - 2 * product(a, up))
-    expect(kernel, "copy_window", "pending 2", "block.persistent")
+    expect(kernel, "tma_load", "pending 2", "order = strided")
 
 
 @tegula.jit
@@ -271,7 +271,7 @@ def test_a_channel_is_reused_only_after_its_last_product(expect):
     kernel = products_and_row_sums[(1,)](a, b, out, sums, 128, num_warps=8)
     assert_same(out.T, product(a, b).half())
     assert_same(sums, a.float().reshape(128, 4, 32).sum((0, 2)).cumsum(0).cpu())
-    expect(kernel, "pending 1", "block.convert", without=["block.persistent"])
+    expect(kernel, "pending 1", "block.convert", without=["order = strided"])
 
 
 @tegula.jit
@@ -300,7 +300,7 @@ def test_gathered_rows_and_chosen_matrices(disabled, monkeypatch, expect):
     expected[tokens[:64]] = product(x.cpu()[tokens[:64]], weights[1])
     expected[tokens[128:]] = product(x.cpu()[tokens[128:]], weights[0])
     assert_same(out, expected)
-    expect(kernel, "block.copy ")
+    expect(kernel, "async_copy %")
 
 
 @tegula.jit
@@ -322,7 +322,7 @@ def test_a_prefetch_reads_nothing_past_the_last_iteration(steps, expect):
     kernel = chained_pages[(1,)](x, following, out, steps)
     assert_same(out, product(x, x)[[0, 2, 3, 1][:steps]].sum(0))
     if steps != 1:
-        expect(kernel, "block.copy ")
+        expect(kernel, "async_copy %")
 
 
 @tegula.jit
@@ -364,7 +364,7 @@ def test_sums_that_are_kept_by_arithmetic_get_the_producers_registers(expect):
     c = torch.empty(128, 64, device=DEVICE)
     kernel = scale_each_product[(1,)](a, b, scales, c, 192)
     assert_same(c, product(a * scales.repeat_interleave(64), b))
-    expect(kernel, "block.resident = 2")
+    expect(kernel, "resident = 2")
 
 
 @tegula.jit

@@ -36,7 +36,7 @@ def test_tiles_of_any_size(tile, shape, count, right_is_transposed, expect):
     b = matrix(400, 208, seed=1).T if right_is_transposed else matrix(208, 400, seed=1)
     c, kernel = multiply(a, b, tile=tile)
     assert_same(c, product(a, b))
-    expect(kernel, *["copy_window"] * (tile[2] % 16 == 0), *["store_window"] * (tile[1] == 192))
+    expect(kernel, *["tma_load"] * (tile[2] % 16 == 0), *["tma_store"] * (tile[1] == 192))
     assert list_products(kernel) == [shape] * count * is_hopper(kernel)
 
 
@@ -61,7 +61,7 @@ def test_constant_masks(features, expect):
     wide = tegula.next_power_of_2(features)
     kernel = padded_by_hand[(1,)](q, k, v, out, 192, features, wide, 0.0, num_stages=2)
     assert_same(out, product(product(q, k.T), v))
-    expect(kernel, "copy_window")
+    expect(kernel, "tma_load")
     steps = tegula.cdiv(features, 16)
     scores, sums = ["m64n64k16"] * steps, [f"m64n{16 * steps}k16"] * 4
     rotated = scores + scores + sums + sums

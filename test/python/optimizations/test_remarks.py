@@ -26,7 +26,7 @@ def squares(x, y, pitch, steps, PRECISION: tl.constexpr):
             "fewer than 16 bytes at a time: this launch does not have pitch % 4 == 0",
             "tl.load",
         ),
-        (66, "tf32", False, "does not use the copy engine", "tl.load"),
+        (66, "tf32", False, "does not use TMA", "tl.load"),
         (
             64,
             "tf32",

@@ -49,7 +49,7 @@ def test_a_row_that_is_spread_over_a_cluster(length, expect):
     kernel = long_rows[(2,)](x.to(DEVICE), out, tops, length, 3, num_warps=16)
     assert_same(out, (x - 6).cumsum(1).int())
     assert_same(tops, (x - 6).sum(1).int().flip(0))
-    expect(kernel, "block.spread")
+    expect(kernel, "spread = true")
 
 
 @pytest.mark.parametrize("result", [torch.float16, torch.bfloat16, torch.float32], ids=str)

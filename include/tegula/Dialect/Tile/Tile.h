@@ -22,6 +22,13 @@ namespace tegula::tile {
 /// The newest `tile.version` that this compiler reads.
 constexpr int kFormatVersion = 2;
 
+constexpr llvm::StringLiteral kVersionAttr = "tile.version";
+/// On a loop: its own `num_stages`, and its `loop_unroll_factor`.
+constexpr llvm::StringLiteral kStagesAttr = "tile.num_stages";
+constexpr llvm::StringLiteral kUnrollAttr = "tile.unroll";
+/// On a load: the layout that its tile is to have in shared memory.
+constexpr llvm::StringLiteral kSharedOffsetsAttr = "tile.shared_offsets";
+
 /// `type`, a scalar or a tile, with other elements.
 mlir::Type withElement(mlir::Type type, mlir::Type element);
 /// What a load through `pointers` gives.

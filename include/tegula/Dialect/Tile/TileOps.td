@@ -200,6 +200,37 @@ def Tile_CastPointerOp : Tile_Op<"cast_pointer", [Pure, Elementwise]> {
   let assemblyFormat = "$source attr-dict `:` type($source) `->` type($result)";
 }
 
+def Tile_WindowOp : Tile_Op<"window", [Pure, AttrSizedOperandSegments,
+    TypesMatchWith<"base is one of the pointers", "pointers", "base",
+                   "::mlir::getElementTypeOrSelf($_self)">,
+    TypesMatchWith<"mask matches pointers", "pointers", "mask",
+                   "::tegula::tile::getMaskTile($_self)">]> {
+  let summary = "The pointers to a tile of a strided array, and which are inside it";
+  let description = [{
+    The tile starts at the index `origin`, and `strides` count elements. Only the
+    axes in `checked` have an extent, and an edge at zero. `aligned` promises that
+    `base` and all strides but the last are multiples of 16 bytes, as far as they
+    come from memory.
+
+    1. There is an origin and a stride per axis, and an extent per checked axis.
+
+    ```mlir
+    %p, %inside = tile.window %a[%row, %k] strides [%pitch, %one]
+        within [%rows, %depth] along [0, 1] aligned : tensor<128x64x!tile.ptr<f16>>
+    ```
+  }];
+  let arguments = (ins Tile_PointerType:$base, Variadic<I32>:$origin,
+      Variadic<I64>:$strides, Variadic<I64>:$extents, DenseI64ArrayAttr:$checked,
+      UnitAttr:$aligned);
+  let results = (outs StaticShapeTensorOf<[Tile_PointerType]>:$pointers,
+                      Tile_Mask:$mask);
+  let assemblyFormat = [{
+    $base `[` $origin `]` `strides` ` ` `[` $strides `]` `within` ` ` `[` $extents `]`
+    `along` $checked (`aligned` $aligned^)? attr-dict `:` type($pointers)
+  }];
+  let hasVerifier = 1;
+}
+
 def Tile_LoadOp : Tile_Op<"load", [AttrSizedOperandSegments,
     DeclareOpInterfaceMethods<MemoryEffectsOpInterface>,
     TypesMatchWith<"result matches pointer", "pointer", "result",
@@ -443,6 +474,21 @@ def Tile_HistogramOp : Tile_Op<"histogram", [Pure]> {
 //===----------------------------------------------------------------------===//
 // Reaching outside
 //===----------------------------------------------------------------------===//
+
+def Tile_ClockOp : Tile_Op<"clock", [MemoryEffects<[MemRead, MemWrite]>]> {
+  let summary = "Reads the multiprocessor's cycles, or the device's steady clock";
+  let description = [{
+    Each thread reads it for itself. The length of a steady tick is the chip's.
+
+    ```mlir
+    %cycles = tile.clock
+    %ticks = tile.clock steady
+    ```
+  }];
+  let arguments = (ins UnitAttr:$steady);
+  let results = (outs I64:$result);
+  let assemblyFormat = "(`steady` $steady^)? attr-dict";
+}
 
 def Tile_CallOp : Tile_Op<"call",
     [Elementwise, DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {

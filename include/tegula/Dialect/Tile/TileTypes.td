@@ -27,6 +27,7 @@ def Tile_Dialect : Dialect {
                            "::mlir::scf::SCFDialect"];
   let useDefaultTypePrinterParser = 1;
   let hasConstantMaterializer = 1;
+  let hasOperationAttrVerify = 1;
 }
 
 def Tile_PointerType : TypeDef<Tile_Dialect, "Pointer"> {

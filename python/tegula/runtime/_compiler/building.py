@@ -258,7 +258,9 @@ def _make_native_options(
     options.opaque, options.unaligned = list(request.opaque), list(request.unaligned)
     options.large_arrays = large_arrays
     options.checks_promises = request.checks_promises
-    options.disabled = list(request.disabled)
+    entries = [entry.partition("=") for entry in request.disabled]
+    options.disabled = [name for name, _, number in entries if not number]
+    options.insisted = {name: int(number) for name, _, number in entries if number}
     options.verify_each_pass = _settings.flag("VERIFY")
     return options
 

@@ -43,7 +43,7 @@ class Request(NamedTuple):
     # The run-time arguments that no guard may test for a value or a multiple, or for a multiple.
     opaque: tuple[int, ...] = ()
     unaligned: tuple[int, ...] = ()
-    # The optimisations to leave out.
+    # The optimisations to leave out, and as NAME=NUMBER what the plan is to have.
     disabled: tuple[str, ...] = ()
 
     def read_libraries(self) -> dict[str, tuple[str, bytes]]:
@@ -88,11 +88,19 @@ class Request(NamedTuple):
             "the target": self.target,
             "the chip": self.chip or "the simulator",
             "the GPU's shared memory": str(self.shared_bytes or "the target's"),
-            "TEGULA_DISABLE": repr(",".join(self.disabled)),
+            "TEGULA_DISABLE": repr(",".join(name for name in self.disabled if "=" not in name)),
+            "TEGULA_PLAN": repr(",".join(entry for entry in self.disabled if "=" in entry)),
             "checking promises": "on" if self.checks_promises else "off",
             "the build of Tegula": _cache.digest(_native.BUILD_ID)[:8],
         }
 
 
 def read_disabled() -> tuple[str, ...]:
-    return tuple(sorted(_settings.text("DISABLE").replace(",", " ").split()))
+    names, entries = (
+        _settings.text(each).replace(",", " ").split() for each in ("DISABLE", "PLAN")
+    )
+    if not all(entry.partition("=")[2].isdecimal() for entry in entries):
+        raise ValueError(
+            f"TEGULA_PLAN takes NAME=NUMBER, such as stages=3, got {' '.join(entries)}"
+        )
+    return tuple(sorted(names + entries))

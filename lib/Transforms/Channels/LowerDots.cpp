@@ -1,0 +1,101 @@
+// Turns each dot into a `block.multiply`, as its `block.product` says. An
+// asynchronous instruction reads an operand from a buffer that holds it
+// already, if one will do. Each slot of a channel is then released after its
+// last use.
+
+#include "tegula/Analysis/Extents.h"
+#include "tegula/Analysis/Products.h"
+#include "tegula/Transforms/KernelPass.h"
+
+namespace tegula {
+#define GEN_PASS_DEF_LOWERDOTS
+#include "tegula/Transforms/Passes.h.inc"
+} // namespace tegula
+
+using namespace mlir;
+using namespace tegula;
+
+static Value findOrCreateBuffer(const SharedOperand &operand) {
+  SmallVector<Value> buffers;
+  if (auto read = operand.source.getDefiningOp<block::ReadOp>())
+    buffers.push_back(read.getSource());
+  for (Operation *user : operand.source.getUsers())
+    if (isa<block::ShareOp>(user))
+      buffers.push_back(user->getResult(0));
+  for (Value buffer : buffers)
+    if (operand.isReadableFrom(
+            cast<block::BufferType>(buffer.getType()).getLayout()))
+      return buffer;
+  OpBuilder builder(operand.source.getContext());
+  builder.setInsertionPointAfterValue(operand.source);
+  return block::ShareOp::create(
+      builder, operand.source.getLoc(),
+      block::BufferType::get(operand.source.getType(), operand.chooseLayout()),
+      operand.source);
+}
+
+static Value getOperand(const Product &product, Matrix matrix) {
+  Value tile = product.getOperand(matrix);
+  if (!product.isAsync() || !product.readsShared(matrix))
+    return tile;
+  SharedOperand operand(tile, matrix, *product.instruction);
+  Value buffer = findOrCreateBuffer(operand);
+  auto type = block::BufferType::get(
+      tile.getType(),
+      operand.relation.then(
+          cast<block::BufferType>(buffer.getType()).getLayout()));
+  OpBuilder builder(tile.getContext());
+  builder.setInsertionPointAfterValue(buffer);
+  return type == buffer.getType()
+             ? buffer
+             : block::ViewOp::create(builder, buffer.getLoc(), type, buffer);
+}
+
+static void lower(tile::DotOp dot, const Product &product) {
+  auto record = dot->getAttrOfType<block::ProductAttr>(block::kProductAttr);
+  Value lhs = getOperand(product, Matrix::A),
+        rhs = getOperand(product, Matrix::B);
+  IRRewriter rewriter(dot);
+  auto multiply = block::MultiplyOp::create(
+      rewriter, dot.getLoc(), dot.getType(), record.getInstruction(), lhs, rhs,
+      dot.getAddend(), record.getLayout());
+  setExtents(multiply, getExtents(dot));
+  rewriter.replaceOp(dot, multiply);
+}
+
+static void releaseAfterLastUse(block::WaitOp wait) {
+  Operation *last = wait;
+  SmallVector<Value> buffers(wait.getBuffers());
+  while (!buffers.empty()) {
+    for (Operation *user : buffers.pop_back_val().getUsers()) {
+      if (auto view = dyn_cast<block::ViewOp>(user))
+        buffers.push_back(view);
+      user = wait->getBlock()->findAncestorOpInBlock(*user);
+      if (last->isBeforeInBlock(user))
+        last = user;
+    }
+  }
+  Operation *release = *wait.getSlot().user_begin();
+  if (isa<block::ReleaseOp>(release) && last->isBeforeInBlock(release))
+    release->moveAfter(last);
+}
+
+namespace {
+struct LowerDotsPass : tegula::impl::LowerDotsBase<LowerDotsPass> {
+  void runOnKernel(func::FuncOp kernel, Settings &settings) override {
+    WalkResult result = kernel.walk([&](tile::DotOp dot) -> WalkResult {
+      std::optional<Product> product = Product::match(dot, settings.getChip());
+      if (!product)
+        return dot.emitOpError("has no instruction; run --plan first");
+      lower(dot, *product);
+      return WalkResult::advance();
+    });
+    if (result.wasInterrupted())
+      return signalPassFailure();
+    removeDeadCode(kernel);
+    SmallVector<block::WaitOp> waits;
+    kernel.walk([&](block::WaitOp wait) { waits.push_back(wait); });
+    llvm::for_each(waits, releaseAfterLastUse);
+  }
+};
+} // namespace

@@ -1,0 +1,142 @@
+// The parts of the planner. Each lists what is legal; `Plan.cpp` chooses.
+
+#ifndef TEGULA_TRANSFORMS_PLAN_PLANNER_H
+#define TEGULA_TRANSFORMS_PLAN_PLANNER_H
+
+#include "tegula/Analysis/Allocation.h"
+#include "tegula/Analysis/Windows.h"
+
+namespace tegula::planner {
+
+// Instructions.cpp
+
+/// Records an instruction and a tiling on each dot, after transposing those
+/// that gain by it.
+void chooseInstructions(mlir::func::FuncOp kernel, const Settings &settings);
+bool isAsyncProduct(mlir::Operation *op, const Chip &chip);
+
+// Loads.cpp
+
+struct StagedLoad {
+  tile::LoadOp load;
+  /// The loop ahead of which it runs. If null, it has one slot.
+  mlir::scf::ForOp loop;
+  /// Impossible, unless TMA moves it.
+  Window window;
+  block::ChannelKind kind;
+  unsigned channel = 0;
+  bool afterWrites = false;
+
+  bool usesTma() const { return window.given.isPossible(); }
+};
+
+/// One way for a kernel's loads to reach shared memory.
+struct Staging {
+  std::vector<StagedLoad> loads;
+  Proof given = true;
+
+  /// Zero if the warps that wait for the loads also start them.
+  unsigned countProducerWarps() const;
+  bool usesTma() const;
+};
+
+/// The stages that the kernel asks for.
+unsigned getStages(mlir::scf::ForOp loop, const Settings &settings);
+
+class LoadPlanner {
+public:
+  LoadPlanner(mlir::func::FuncOp kernel, Settings &settings);
+
+  /// The first stages nothing.
+  std::vector<Staging> listStagings();
+  /// Says which loads miss a fast path under the chosen staging, and why.
+  void remark(const Staging &chosen);
+
+private:
+  struct Candidate {
+    tile::LoadOp load;
+    mlir::scf::ForOp loop;
+    Window window;
+  };
+
+  Window findUsableWindow(tile::LoadOp load, Contiguity &contiguity);
+  std::optional<StagedLoad> stage(const Candidate &candidate, bool allowsTma);
+  Staging stageForProducer();
+  Staging stageInRole(bool usesMbarriers);
+  void remarkOnPlainLoad(tile::LoadOp load);
+
+  mlir::func::FuncOp kernel;
+  Settings &settings;
+  std::vector<Candidate> candidates;
+  /// What a producer needs, if any load could have one.
+  std::optional<Proof> producerProof;
+};
+
+// Stores.cpp
+
+struct StagedStore {
+  tile::StoreOp store;
+  Proof given;
+};
+
+/// The stores that TMA could make. With `remarks`, says why others cannot.
+std::vector<StagedStore> findTmaStores(mlir::func::FuncOp kernel,
+                                       Settings &settings, bool remarks);
+
+// Footprint.cpp
+
+using GetSlots = llvm::function_ref<unsigned(const StagedLoad &)>;
+
+/// The shared memory that a kernel will need.
+class Footprint {
+public:
+  /// Also records on each dot whether its left operand is in shared memory.
+  Footprint(mlir::func::FuncOp kernel, const Staging &staging,
+            llvm::ArrayRef<StagedStore> stores, const Settings &settings);
+
+  /// With `storeBytes` for each of the stores. If that is zero, they pass
+  /// through registers.
+  uint64_t countBytes(GetSlots getSlots, bool isPersistent,
+                      unsigned storeBytes = 0) const;
+
+private:
+  struct Channel {
+    const StagedLoad *first;
+    uint64_t slotBytes;
+    Lifetime lifetime;
+  };
+
+  void addChannels(const Staging &staging);
+  void addOperands(mlir::func::FuncOp kernel, const Staging &staging);
+  void addScratch(mlir::Operation *op);
+
+  const Settings &settings;
+  Timeline timeline;
+  llvm::ArrayRef<StagedStore> stores;
+  std::vector<Channel> channels;
+  std::vector<Allocation> buffers;
+  unsigned smallBytes = 0;
+};
+
+// Programs.cpp
+
+/// Leaves a block room to count past the last.
+constexpr int64_t kMaxNumberedPrograms = INT32_MAX / 2;
+
+/// The plan for a program whose tiles would fill a multiprocessor's registers,
+/// if it can be spread over a cluster; else null.
+block::PlanAttr planSpread(mlir::func::FuncOp kernel, Settings &settings);
+/// The plan for a program that takes less time than starting a block does, if
+/// several can share one; else null.
+block::PlanAttr planGang(mlir::func::FuncOp kernel, Settings &settings);
+/// How blocks can take one program after another. With `remarks`, says why they
+/// cannot.
+block::ProgramOrder findPersistentOrder(mlir::func::FuncOp kernel,
+                                        const Staging &staging,
+                                        const Settings &settings, bool remarks);
+/// Whether pairs of persistent blocks gain by loading common tiles once.
+bool gainsByMulticast(const Staging &staging, Settings &settings);
+
+} // namespace tegula::planner
+
+#endif

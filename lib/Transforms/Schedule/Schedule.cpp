@@ -1,0 +1,170 @@
+// Decides when each op runs. Asynchronous products become a start and an await.
+// In a loop, ops then get stages:
+//
+// - A fill runs as many iterations early as its channel has slots to spare, and
+//   a load into registers one. Nothing is read that the loop would not have
+//   read.
+// - A loop that only accumulates products leaves each in flight into the next
+//   iteration.
+// - In any other, the updates of the accumulators run an iteration late if the
+//   model finds that faster, and the plan has the registers.
+//
+// Last, each block's ops are ordered so that arithmetic runs beside products.
+// FlashAttention's schedule is one outcome: start Q times K, start the previous
+// P times V, await the first, take the softmax, await the second.
+
+#include "Scheduler.h"
+
+#include "tegula/Analysis/Extents.h"
+#include "tegula/Analysis/Remarks.h"
+#include "tegula/Transforms/KernelPass.h"
+
+namespace tegula {
+#define GEN_PASS_DEF_SCHEDULE
+#include "tegula/Transforms/Passes.h.inc"
+} // namespace tegula
+
+using namespace mlir;
+using namespace tegula;
+using namespace tegula::scheduler;
+
+/// Running late doubles a loop's code, so it must gain at least this much.
+constexpr double kLateMargin = 1.05;
+
+/// The await that gives `op` its addend, if the product can be added to while
+/// it is in flight.
+static block::AwaitOp findChain(block::MultiplyOp op) {
+  auto await = op.getAddend().getDefiningOp<block::AwaitOp>();
+  if (!await || !await->hasOneUse() || await->getBlock() != op->getBlock() ||
+      !isa_and_nonnull<block::StartMultiplyOp>(
+          await.getProduct().getDefiningOp()) ||
+      ArrayRef(getExtents(await.getProduct().getDefiningOp())).drop_back() !=
+          ArrayRef(getExtents(op)).drop_back())
+    return nullptr;
+  for (Operation *between = await; between != op;
+       between = between->getNextNode())
+    if (isa<block::ShareOp, block::ChannelOp>(between) ||
+        needsIdleTensorCores(between) ||
+        (between->getNumRegions() && !isa<block::FillOp>(between)))
+      return nullptr;
+  return await;
+}
+
+static void startAndAwait(block::MultiplyOp op, bool mayChain) {
+  block::AwaitOp earlier = mayChain ? findChain(op) : nullptr;
+  IRRewriter rewriter(op);
+  auto start = block::StartMultiplyOp::create(
+      rewriter, op.getLoc(),
+      block::PendingType::get(op.getContext(), op.getType()),
+      op.getInstruction(), op.getLhs(), op.getRhs(),
+      earlier ? Value(earlier.getProduct()) : op.getAddend());
+  setExtents(start, getExtents(op));
+  Operation *last =
+      rewriter.replaceOpWithNewOp<block::AwaitOp>(op, op.getType(), start, 0);
+  if (!earlier)
+    return;
+  for (Operation &between : llvm::make_early_inc_range(
+           llvm::make_range(earlier->getIterator(), start->getIterator())))
+    if (isa<block::ReleaseOp>(between))
+      between.moveAfter(std::exchange(last, &between));
+  earlier.erase();
+}
+
+template <typename Op>
+static SmallVector<Op> collect(func::FuncOp kernel) {
+  SmallVector<Op> ops;
+  kernel.walk([&](Op op) { ops.push_back(op); });
+  return ops;
+}
+
+/// A loop refills a slot as soon as it is known to be free.
+static void runFillEarly(block::FillOp fill) {
+  block::ChannelOp channel = fill.getChannelOp();
+  Operation *loop = fill->getParentOp();
+  if (channel.isBetweenRoles() || fill.getCondition() ||
+      !isa<scf::ForOp>(loop) || loop->isAncestor(channel))
+    return;
+  for (Operation *user : channel->getUsers()) {
+    if (user->getParentOp() != loop ||
+        !(channel.hasMbarriers() ? isa<block::ReleaseOp>(user)
+                                 : isa<block::WaitOp>(user)))
+      continue;
+    bool isOfThisIteration = channel.hasMbarriers() &&
+                             user->getOperand(0).getDefiningOp<block::WaitOp>();
+    return runEarly(fill, channel.getType().getSlots() - !isOfThisIteration,
+                    user);
+  }
+}
+
+static void runLoadEarly(tile::LoadOp load) {
+  auto loop = cast<scf::ForOp>(load->getParentOp());
+  // A load that a product waits for can only hide behind that product.
+  Operation *place = load;
+  for (Operation *user : load->getUsers()) {
+    user = loop.getBody()->findAncestorOpInBlock(*user);
+    if (multiplies(loop) && place->isBeforeInBlock(user) &&
+        !isa<block::MultiplyOp, block::StartMultiplyOp, scf::YieldOp>(user))
+      place = user;
+  }
+  // Beside products, it costs least if the last iteration repeats its own load.
+  runEarly(load, 1, place, /*repeats=*/multiplies(loop));
+}
+
+static bool startsProducts(Block &block) {
+  return !block.getOps<block::StartMultiplyOp>().empty();
+}
+
+static void runTailLate(scf::ForOp loop, const Settings &settings) {
+  Ops tail = findTail(loop, settings);
+  if (tail.empty())
+    return;
+  Order plain = chooseOrder(*loop.getBody(), settings);
+  scf::ForOp steady = runLate(loop, tail);
+  Operation *guard = steady->getParentOp();
+  // The old loop must not count as keeping anything alive.
+  loop->replaceAllUsesWith(guard);
+  loop->remove();
+  Order late = chooseOrder(*steady.getBody(), settings);
+  bool gains = late.cycles * kLateMargin < plain.cycles;
+  if (gains && late.registers <=
+                   std::max(plain.registers, settings.getPlan().getRegisters()))
+    return loop->destroy();
+  OpBuilder(guard).insert(loop);
+  guard->replaceAllUsesWith(loop);
+  guard->erase();
+}
+
+namespace {
+struct SchedulePass : tegula::impl::ScheduleBase<SchedulePass> {
+  void runOnKernel(func::FuncOp kernel, Settings &settings) override {
+    bool overlaps = settings.allows(Optimization::Overlap);
+    for (auto multiply : collect<block::MultiplyOp>(kernel))
+      if (multiply.isAsync())
+        startAndAwait(multiply, overlaps);
+    for (scf::ForOp loop : collect<scf::ForOp>(kernel))
+      if (auto awaits = findAccumulations(loop); overlaps && !awaits.empty())
+        leaveInFlight(loop, awaits);
+
+    // The loads that a fill's addresses need run earlier still.
+    SmallVector<block::FillOp> fills = collect<block::FillOp>(kernel);
+    llvm::for_each(fills, runFillEarly);
+    if (!fills.empty())
+      removeDeadCode(kernel);
+    SmallVector<tile::LoadOp> loads;
+    for (scf::ForOp loop : collect<scf::ForOp>(kernel))
+      loads.append(chooseEarlyLoads(loop, settings));
+    llvm::for_each(loads, runLoadEarly);
+    if (!loads.empty())
+      removeDeadCode(kernel);
+
+    for (scf::ForOp loop : collect<scf::ForOp>(kernel))
+      if (overlaps && settings.allows(Optimization::Rotate) &&
+          startsProducts(*loop.getBody()))
+        runTailLate(loop, settings);
+    kernel.walk([&](Block *block) {
+      if (startsProducts(*block))
+        chooseOrder(*block, settings).apply();
+    });
+  }
+};
+} // namespace
