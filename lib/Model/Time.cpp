@@ -24,8 +24,10 @@ static double softMax(double a, double b) {
                   1 / kSharpness);
 }
 
-TimeModel::TimeModel(func::FuncOp kernel, const Workload &workload)
-    : workload(workload), rates(workload.settings.getChip().rates) {
+TimeModel::TimeModel(func::FuncOp kernel, const Workload &workload,
+                     Observations observations)
+    : workload(workload), rates(workload.settings.getChip().rates),
+      observed(std::move(observations)) {
   collect(kernel.front(), whole, 1);
 }
 
@@ -73,6 +75,8 @@ void TimeModel::collect(Block &block, Phase &phase, double frequency) {
       inner.iterations = (counted ? countIterations(counted) : std::nullopt)
                              .value_or(inner.loops.empty() ? kInnerIterations
                                                            : kOuterIterations);
+      inner.iterations =
+          observed.runs.lookup_or(&op.getRegion(0).front(), inner.iterations);
       phase.loops.push_back(std::move(inner));
       continue;
     }
@@ -82,10 +86,12 @@ void TimeModel::collect(Block &block, Phase &phase, double frequency) {
       };
       double arms = llvm::count_if(op.getRegions(), works);
       for (Region &arm : llvm::make_filter_range(op.getRegions(), works))
-        collect(arm.front(), phase, frequency / arms);
+        if (double share = observed.runs.lookup_or(&arm.front(), 1 / arms))
+          collect(arm.front(), phase, frequency * share);
       continue;
     }
-    Demand demand = workload.getDemand(&op);
+    Demand demand = observed.demands.contains(&op) ? observed.demands.at(&op)
+                                                   : workload.getDemand(&op);
     phase.demand += demand * frequency;
     addProduct(&op, phase, frequency);
 

@@ -20,10 +20,19 @@ struct Estimate {
   double crowded = 0;
 };
 
+/// What one launch shows. A plan rests on guesses instead.
+struct Observations {
+  /// How often a block runs for each run of its loop or its branch.
+  llvm::DenseMap<mlir::Block *, double> runs;
+  /// In place of the workload's.
+  llvm::DenseMap<mlir::Operation *, Demand> demands;
+};
+
 class TimeModel {
 public:
   /// Reads the planner's record on the kernel's ops.
-  TimeModel(mlir::func::FuncOp kernel, const Workload &workload);
+  TimeModel(mlir::func::FuncOp kernel, const Workload &workload,
+            Observations observed = Observations());
 
   /// The registers beyond a loop's own need with which its arithmetic can run
   /// beside its products.
@@ -57,6 +66,7 @@ private:
 
   const Workload &workload;
   const Rates &rates;
+  Observations observed;
   Phase whole;
   llvm::DenseMap<mlir::Value, unsigned> loadDepths;
   unsigned overlapRegisters = 0;
