@@ -238,7 +238,7 @@ static LinearMap avoidConflicts(unsigned bits, Bases row, Index skipped,
       freeBanks.push_back(memory(bit));
   // From the top bank down: a narrow reader has the low ones within its row.
   for (const Index *bank = freeBanks.begin(); Index bit : reading)
-    if (bit && !is_contained(row, bit) && bank != freeBanks.end())
+    if (bit & ~skipped && !is_contained(row, bit) && bank != freeBanks.end())
       memory.images[std::countr_zero(bit)] ^= *bank++;
   return memory;
 }

@@ -50,17 +50,18 @@ TEST(Conversion, TakesTheCheapestMeans) {
   EXPECT_EQ(classify(from, {12, {1, 2, 4, 8, 16}, {64}}), BlockExchange);
 }
 
+static RegisterLayout shuffle(unsigned bits, std::mt19937 &random) {
+  Bases order = splitBits((Index(1) << bits) - 1);
+  std::ranges::shuffle(order, random);
+  return RegisterLayout::deal(bits, order, 5, 2);
+}
+
 TEST(Conversion, NoExchangeHasBankConflicts) {
   std::mt19937 random(0); // NOLINT(bugprone-random-generator-seed)
-  auto shuffle = [&](unsigned bits) {
-    Bases order = splitBits((Index(1) << bits) - 1);
-    std::ranges::shuffle(order, random);
-    return RegisterLayout::deal(bits, order, 5, 2);
-  };
   for (unsigned trial = 0; trial < 4000; ++trial) {
     unsigned bits = 8 + trial % 6, bytes = 1U << (trial / 6 % 4);
     bool matrices = trial / 24 % 2;
-    RegisterLayout from = shuffle(bits), to = shuffle(bits);
+    RegisterLayout from = shuffle(bits, random), to = shuffle(bits, random);
     Conversion plan = Conversion::plan(from, to, bytes, matrices, matrices);
     if (!plan.scratchBytes)
       continue;
@@ -69,5 +70,25 @@ TEST(Conversion, NoExchangeHasBankConflicts) {
                     .countPasses(plan.scratch, bytes),
                 1U)
           << "in trial " << trial;
+  }
+}
+
+TEST(Conversion, EachElementOfARoundHasAPlaceOfItsOwn) {
+  std::mt19937 random(0); // NOLINT(bugprone-random-generator-seed)
+  for (unsigned trial = 0; trial < 1000; ++trial) {
+    unsigned bits = 9 + trial % 4, bytes = 1U << (trial / 4 % 3);
+    unsigned room = bytes << bits >> (1 + trial / 12 % 3);
+    bool matrices = trial / 36 % 2;
+    Conversion plan =
+        Conversion::plan(shuffle(bits, random), shuffle(bits, random), bytes,
+                         matrices, matrices, {}, room);
+    if (!plan.scratchBytes)
+      continue;
+    std::vector<unsigned> elements(plan.scratchBytes / bytes);
+    for (Index element = 0; element < Index(1) << bits; ++element) {
+      Index place = plan.scratch(element);
+      ASSERT_EQ(place, plan.scratch(element & ~plan.rounds)) << trial;
+      ASSERT_LE(elements.at(place) += !(element & plan.rounds), 1U) << trial;
+    }
   }
 }
