@@ -86,6 +86,12 @@ std::optional<Product> Product::match(Operation *op, const Chip &chip) {
                   planned.getSharedLhs());
 }
 
+bool Product::readsInParts() const {
+  constexpr unsigned kMaxHeldRegisters = 48;
+  return !instruction && countRegisters(Matrix::A) + countRegisters(Matrix::B) >
+                             kMaxHeldRegisters;
+}
+
 LinearMap Product::getRelation(Matrix matrix) const {
   Axes result = block::getAxes(tile);
   Axes operand = block::getAxes(getOperand(matrix).getType());

@@ -39,8 +39,21 @@ static std::string advise(StringRef condition) {
   return "a launch that meets this condition gets a faster variant";
 }
 
+/// Whether the op only runs where a promise that opens the other arm of a
+/// branch would be false.
+static bool isFallback(Operation *op) {
+  auto branch = op->getParentOfType<scf::IfOp>();
+  if (!branch)
+    return false;
+  auto hint = dyn_cast<tile::HintOp>(branch.thenBlock()->front());
+  return (hint && hint.getLoc() == hint.getSource().getLoc() &&
+          branch.getElseRegion().isAncestor(op->getParentRegion())) ||
+         isFallback(branch);
+}
+
 void tegula::remarkOn(Operation *op, const Twine &message, const Twine &help) {
-  emitRemark(op->getLoc(), message).attachNote() << kHelp << help;
+  if (!isFallback(op))
+    emitRemark(op->getLoc(), message).attachNote() << kHelp << help;
 }
 
 void tegula::remarkOnMiss(Operation *op, const Settings &settings,

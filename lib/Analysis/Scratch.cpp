@@ -97,11 +97,31 @@ Scratch tegula::getScratch(Operation *op, const Chip &chip) {
               kScratchAlignment);
         return scratch;
       })
-      .Case([](tile::GatherOp gather) -> Scratch {
-        return {getTileBytes(gather.getSource().getType())};
-      })
       .Case([](tile::HistogramOp histogram) -> Scratch {
         return {getTileBytes(histogram.getType())};
       })
       .Default(Scratch());
+}
+
+SmallVector<std::pair<tile::GatherOp, Operation *>>
+tegula::findGatherScopes(func::FuncOp kernel) {
+  constexpr uint64_t kMaxKeptBytes = 32 << 10;
+  SmallVector<std::pair<tile::GatherOp, Operation *>> scopes;
+  DenseSet<Value> kept;
+  uint64_t keptBytes = 0;
+  kernel.walk([&](tile::GatherOp gather) {
+    Value source = gather.getSource();
+    uint64_t bytes = kept.contains(source) ? 0 : getTileBytes(source.getType());
+    Operation *scope = gather;
+    while (auto loop = scope->getParentOfType<LoopLikeOpInterface>()) {
+      if (!loop.isDefinedOutsideOfLoop(source) ||
+          keptBytes + bytes > kMaxKeptBytes)
+        break;
+      scope = loop;
+    }
+    if (scope != gather && kept.insert(source).second)
+      keptBytes += bytes;
+    scopes.push_back({gather, scope});
+  });
+  return scopes;
 }

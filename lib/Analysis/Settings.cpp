@@ -8,7 +8,7 @@ ArrayRef<StringLiteral> tegula::getOptimizationNames() {
       "vectorize", "pipeline", "windows",       "roles",      "persist",
       "overlap",   "rotate",   "window-stores", "multicast",  "spread",
       "trim",      "reuse",    "shrink",        "load-ahead", "swap",
-      "restage",   "gang"};
+      "restage",   "gang",     "widen",         "align"};
   return kNames;
 }
 

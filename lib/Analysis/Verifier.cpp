@@ -57,7 +57,7 @@ LogicalResult Verifier::verifyForm(Operation *op) {
     return refuse("this pass comes before --schedule");
   if (form > Form::Tile && isa<tile::WindowOp>(op))
     return refuse("run --expand-windows first");
-  if (form >= Form::Layouts && isa<tile::DotOp>(op))
+  if (form >= Form::Layouts && isa<tile::DotOp, tile::GatherOp>(op))
     return refuse("run --lower-dots first");
   if (form != Form::Explicit)
     return success();
@@ -257,9 +257,9 @@ LogicalResult Verifier::verifyRelations(Operation *op) {
     for (Type source : sources)
       isRight &= areAlike(source, sources[0]);
   } else if (op->hasTrait<OpTrait::Elementwise>() ||
-             isa<tile::ScanOp, tile::GatherOp>(op)) {
+             isa<tile::ScanOp, block::GatherOp>(op)) {
     sources.append(results);
-    for (Type type : ArrayRef(sources).drop_front(isa<tile::GatherOp>(op)))
+    for (Type type : sources)
       isRight &= areAlike(type, sources.back());
   }
   return isRight ? success()

@@ -286,7 +286,7 @@ std::optional<Object> Reader::read(Operation *op) {
         facts = describe(op, launch.getX().getType());
         facts["child"] = launch.getChild().str();
       })
-      .Case<tile::GatherOp, tile::HistogramOp>([&](auto) {
+      .Case([&](tile::HistogramOp) {
         facts = describe(op, op->getOperand(0).getType());
         facts["scratch_bytes"] = getScratch(op, chip).bytes;
       });

@@ -1,4 +1,4 @@
-// Reductions, scans, gathers and histograms. The first two work through the
+// Reductions, scans and histograms. The first two work through the
 // bits of their axis one at a time; a bit is either a register's or a lane's.
 
 #include "Ops.h"
@@ -286,34 +286,6 @@ void lowering::lower(Emitter &e, tile::ScanOp op) {
   for (auto &[key, tuple] : tuples)
     tuple = combiner.extend(preceding, key, tuple, layout, along);
   combiner.setResults(tuples);
-}
-
-void lowering::lower(Emitter &e, tile::GatherOp op) {
-  Value *scratch = e.getShared(block::getOffset(op));
-  Axes source = block::getAxes(op.getSource().getType());
-  writeShared(e, e.get(op.getSource()), e.getLayout(op.getSource()), scratch,
-              LinearMap::identity(source.getBits()));
-  e.syncRole();
-
-  Axes result = block::getAxes(op.getType());
-  LinearMap across =
-      LinearMap::dropping(result.getBits(), result.getMask(op.getAxis()))
-          .then(LinearMap::dropping(source.getBits(),
-                                    source.getMask(op.getAxis()))
-                    .reverse(result.getBits()));
-  RegisterLayout layout = e.getLayout(op);
-  Value *first = e.apply(across.images, e.getFirstElement(layout));
-  Type *type = e.getType(op.getType());
-  Type *word = e.ir.getIntNTy(8 * tile::getElementBytes(op.getType()));
-  Values words;
-  for (auto [reg, index] : enumerate(e.get(op.getIndices()))) {
-    Value *along = e.apply(splitBits(source.getMask(op.getAxis())), index);
-    Value *element = e.ir.CreateOr(e.ir.CreateOr(first, along),
-                                   across(layout.getElement(reg)));
-    words.push_back(
-        e.ir.CreateLoad(word, e.ir.CreateGEP(word, scratch, element)));
-  }
-  e.set(op, unpackWords(e.ir, words, type));
 }
 
 void lowering::lower(Emitter &e, tile::HistogramOp op) {

@@ -29,7 +29,7 @@ mlir::Operation *Emitter::emitBlock(mlir::Block &block) {
         .Case<scf::ForOp, scf::WhileOp, scf::IfOp, arith::ConstantOp,
               tile::IotaOp, tile::SplatOp, tile::JoinOp, tile::LoadOp,
               tile::StoreOp, tile::AtomicOp, tile::ReduceOp, tile::ScanOp,
-              tile::GatherOp, tile::HistogramOp, tile::AssemblyOp,
+              block::GatherOp, tile::HistogramOp, tile::AssemblyOp,
               tile::LaunchOp, tile::PrintOp, tile::AssertOp, block::ConvertOp,
               block::ShareOp, block::ReadOp, block::AsyncCopyOp,
               block::MultiplyOp, block::StartMultiplyOp, block::AwaitOp,

@@ -74,7 +74,7 @@ Values convert(Emitter &e, ValueList tile, const RegisterLayout &from,
 // Combining.cpp
 void lower(Emitter &e, tile::ReduceOp op);
 void lower(Emitter &e, tile::ScanOp op);
-void lower(Emitter &e, tile::GatherOp op);
+void lower(Emitter &e, block::GatherOp op);
 void lower(Emitter &e, tile::HistogramOp op);
 
 // Products.cpp

@@ -237,3 +237,33 @@ void lowering::lower(Emitter &e, block::ReadOp op) {
              e.getScalar(op.getSource()), op.getSource().getType().getLayout());
   e.set(op, tile);
 }
+
+void lowering::lower(Emitter &e, block::GatherOp op) {
+  Axes source = block::getAxes(op.getSource().getType());
+  Axes result = block::getAxes(op.getType());
+  LinearMap memory = op.getSource().getType().getLayout();
+  Index along = source.getMask(op.getAxis());
+  LinearMap across =
+      LinearMap::dropping(result.getBits(), result.getMask(op.getAxis()))
+          .then(LinearMap::dropping(source.getBits(), along)
+                    .reverse(result.getBits()))
+          .then(memory);
+  Bases steps = map_to_vector<8>(splitBits(along), memory);
+  RegisterLayout layout = e.getLayout(op);
+  Value *first = e.apply(across.images, e.getFirstElement(layout));
+  Index varying = joinBits(steps) |
+                  joinBits(map_to_vector<8>(layout.getThreadBases(), across));
+  unsigned bytes = tile::getElementBytes(op.getType());
+  Type *word = e.ir.getIntNTy(8 * bytes);
+  Values words;
+  for (auto [reg, index] : enumerate(e.get(op.getIndices()))) {
+    // With equal indices, neighbours differ by constants, and load together.
+    Index offset = across(layout.getElement(reg));
+    Value *element = e.ir.CreateXor(
+        e.ir.CreateXor(first, e.apply(steps, index)), offset & varying);
+    Value *start = e.ir.CreateGEP(word, e.getScalar(op.getSource()), element);
+    words.push_back(
+        e.ir.CreateLoad(word, e.offsetBy(start, (offset & ~varying) * bytes)));
+  }
+  e.set(op, unpackWords(e.ir, words, e.getType(op.getType())));
+}

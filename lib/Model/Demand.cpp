@@ -7,13 +7,13 @@
 using namespace mlir;
 using namespace tegula;
 
-constexpr double kBarrierCycles = 40, kShuffleCycles = 30, kAwaitCycles = 70;
+constexpr double kBarrierCycles = 60, kShuffleCycles = 45, kAwaitCycles = 110;
 /// Starting a load by TMA: a wait, an arrival and the instruction itself.
-constexpr double kTmaIssueCycles = 40;
+constexpr double kTmaIssueCycles = 50;
 /// With its address and its mask.
 constexpr double kInstructionsPerVector = 4;
 /// One warp cannot start an instruction in every cycle.
-constexpr double kCyclesPerInstruction = 1.5;
+constexpr double kCyclesPerInstruction = 1.3;
 constexpr double kVectorBytes = 16;
 
 Demand &Demand::operator+=(const Demand &other) {
@@ -221,6 +221,9 @@ Demand Workload::getDemand(Operation *op) const {
           [&](auto each) { return getCombiningDemand(op, each.getAxis()); })
       .Case<tile::GatherOp, tile::HistogramOp, block::ConvertOp>([&](auto) {
         return getExchangeDemand(op->getOperand(0).getType(), 2);
+      })
+      .Case([&](block::GatherOp gather) {
+        return getExchangeDemand(gather.getType(), 1);
       })
       .Case([&](block::ShareOp share) {
         return getExchangeDemand(share.getSource().getType(), 1);

@@ -29,7 +29,9 @@ static std::optional<unsigned> countAsOperand(Value tile, const Chip &chip) {
     if (isa<tile::ReshapeOp, tile::TransposeOp, tile::HintOp>(user))
       count = countAsOperand(user->getResult(0), chip);
     else if (auto product = Product::match(user, chip))
-      count = product->countRegisters(Matrix(use.getOperandNumber()));
+      count = product->readsInParts() && use.getOperandNumber() < 2
+                  ? kPartRegisters
+                  : product->countRegisters(Matrix(use.getOperandNumber()));
     if (!count)
       return std::nullopt;
     most = std::max(most, *count);

@@ -9,15 +9,22 @@ using namespace tegula;
 
 /// Taken for a loop whose bounds are not constants, so that a plan does not
 /// depend on the first launch.
-constexpr double kInnerIterations = 24, kOuterIterations = 4;
+constexpr double kInnerIterations = 16, kOuterIterations = 4;
 /// From the end of one block to the first instruction of the next.
-constexpr double kLaunchCycles = 700;
-/// Setting up mbarriers, and TMA's first fetch of its maps.
-constexpr double kSetUpCycles = 400;
+constexpr double kLaunchCycles = 400;
+/// Setting up roles and mbarriers, and TMA's first fetch of its maps.
+constexpr double kSetUpCycles = 800;
 /// The higher, the better two limits hide each other.
-constexpr double kSharpness = 3;
-/// What still waits where arithmetic runs beside products.
-constexpr double kUnhiddenShare = 0.25;
+constexpr double kSharpness = 7;
+/// How much of the arithmetic or the products the other hides: where they are
+/// scheduled to overlap, and where single warps multiply.
+constexpr double kOverlapShare = 0.6, kWarpOverlapShare = 0.35;
+/// A warp's cycles in each iteration for a channel: waiting and releasing, and
+/// arriving for its own copies. Filling its own takes instructions too.
+constexpr double kChannelCycles = 35, kArrivalCycles = 65,
+                 kFillInstructions = 13;
+/// By how much asynchronous copies take longer to arrive than TMA's.
+constexpr double kCopyLatency = 200;
 
 static double softMax(double a, double b) {
   return std::pow(std::pow(a, kSharpness) + std::pow(b, kSharpness),
@@ -100,7 +107,9 @@ void TimeModel::collect(Block &block, Phase &phase, double frequency) {
       if (!op.getParentOfType<LoopLikeOpInterface>() ||
           operand.getParentBlock() == &block)
         depth = std::max(depth, loadDepths.lookup(operand));
-    if (getTransfer(&op)) {
+    if (block::TransferAttr transfer = getTransfer(&op)) {
+      phase.channels.insert(transfer.getChannel());
+      phase.hasCopies |= transfer.getMeans() != block::Means::Tma;
       phase.staged = &op;
       phase.stagedBytes += demand.bytes * frequency;
     } else if (isa<tile::LoadOp, tile::AtomicOp>(op) && !op.use_empty()) {
@@ -127,7 +136,7 @@ double TimeModel::getBusiest(const Demand &demand) const {
 
 Estimate TimeModel::estimate(const Phase &phase,
                              const Conditions &conditions) const {
-  const Demand &demand = phase.demand;
+  Demand demand = phase.demand;
   block::TransferAttr transfer =
       phase.staged ? getTransfer(phase.staged) : nullptr;
   bool isInLoop = &phase != &whole && phase.loops.empty();
@@ -138,13 +147,22 @@ Estimate TimeModel::estimate(const Phase &phase,
       isInLoop && transfer && canSpareSlot(transfer.getKind(), slots) &&
       phase.asyncProducts && phase.accumulations == phase.asyncProducts;
 
+  if (hasMbarriers) {
+    bool isOwn = transfer.getKind() == block::ChannelKind::Mbarriers;
+    Demand each = {.issue = isOwn * kFillInstructions * workload.warps /
+                            workload.settings.getChip().schedulers,
+                   .latency = kChannelCycles +
+                              isOwn * phase.hasCopies * kArrivalCycles};
+    demand += each * phase.channels.size();
+  }
+
   double arithmetic = workload.countWarpCycles(demand);
   double products = workload.countTensorCycles(demand);
   double hidden = staysInFlight ? 1
                   : conditions.overlaps && phase.asyncProducts > 1
-                      ? 1 - kUnhiddenShare
+                      ? kOverlapShare
                   : phase.asyncProducts ? 0
-                                        : 1 - 2 * kUnhiddenShare;
+                                        : kWarpOverlapShare;
   double chain =
       arithmetic + products - hidden * std::min(arithmetic, products);
   // Groups of warps that meet at barriers cannot take turns.
@@ -158,12 +176,12 @@ Estimate TimeModel::estimate(const Phase &phase,
   double start = 0;
   if (transfer) {
     bool hasProducer = transfer.getKind() == block::ChannelKind::BetweenRoles;
-    double arrival = rates.memoryLatency + phase.stagedBytes / rates.cacheBytes;
+    double arrival = rates.memoryLatency + phase.hasCopies * kCopyLatency +
+                     phase.stagedBytes / rates.cacheBytes;
     // A slot is on its way, then in use, and only then filled again.
-    double held = cycles * (staysInFlight ? 1.5 : hasMbarriers ? 0.75 : 1);
+    double held = cycles * (staysInFlight || !hasMbarriers ? 1.25 : 0.6);
     if (isInLoop)
-      cycles = softMax(softMax(cycles, (arrival + held) / slots), cycles) /
-               std::cbrt(2.0);
+      cycles = softMax(cycles, (arrival + held) / slots);
     start = hasProducer ? 0 : arrival;
   }
   Estimate total = {demand * phase.iterations,

@@ -1,6 +1,7 @@
 tegula_library(TegulaTransforms
   Channels/LowerChannels.cpp
   Channels/LowerDots.cpp
+  Channels/LowerGathers.cpp
   Channels/SplitRoles.cpp
   Channels/StageLoads.cpp
   Channels/StageStores.cpp
@@ -19,6 +20,7 @@ tegula_library(TegulaTransforms
   Plan/Plan.cpp
   Plan/Programs.cpp
   Plan/Stores.cpp
+  Plan/Warps.cpp
   Programs/LowerPrograms.cpp
   Programs/Multicast.cpp
   Programs/SchedulePrograms.cpp
@@ -28,10 +30,13 @@ tegula_library(TegulaTransforms
   Schedule/Schedule.cpp
   Schedule/Stages.cpp
   Simplify/AnalyzeAccesses.cpp
+  Simplify/BranchOnAlignment.cpp
   Simplify/CloseInductions.cpp
   Simplify/CountQuotients.cpp
   Simplify/ExcuseWraps.cpp
   Simplify/ExpandWindows.cpp
+  Simplify/FloatPatterns.cpp
+  Simplify/PagePatterns.cpp
   Simplify/ReadPromises.cpp
   Simplify/ReuseLoads.cpp
   Simplify/ShrinkLoads.cpp

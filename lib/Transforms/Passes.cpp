@@ -17,6 +17,7 @@ void tegula::buildPipeline(OpPassManager &manager) {
   manager.addPass(createCloseInductions());
   manager.addPass(createExcuseWraps());
   manager.addPass(createWeakenAcquires());
+  manager.addPass(createBranchOnAlignment());
   manager.addPass(createReuseLoads());
   manager.addPass(createShrinkLoads());
   manager.addPass(createAnalyzeAccesses());
@@ -25,6 +26,7 @@ void tegula::buildPipeline(OpPassManager &manager) {
   manager.addPass(createPlan());
   manager.addPass(createStageLoads());
   manager.addPass(createLowerDots());
+  manager.addPass(createLowerGathers());
   manager.addPass(createStageStores());
   manager.addPass(createSplitRoles());
   manager.addPass(createSchedulePrograms());

@@ -11,6 +11,7 @@ __all__ = [
     "CompileTimeAssertionFailure",
     "FrozenError",
     "LaunchError",
+    "MissedFastPath",
     "OutOfResources",
     "PTXASError",
     "SimulationError",
@@ -94,6 +95,10 @@ class CompilationError(_Diagnostic):
 
 class CompileTimeAssertionFailure(CompilationError):
     """A `tl.static_assert` does not hold."""
+
+
+class MissedFastPath(CompilationError):
+    """A kernel does not get what its launch's `require` asks for."""
 
 
 class SimulationError(_Diagnostic):

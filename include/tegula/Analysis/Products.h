@@ -40,6 +40,9 @@ struct Product {
   bool readsShared(Matrix matrix) const {
     return matrix == Matrix::A ? sharesLhs : isAsync();
   }
+  /// Whether multiply-adds take A and B from buffers, a part at a time, since
+  /// a thread's share of them is too large to hold.
+  bool readsInParts() const;
   /// From the result's elements to the first that they need of A or B.
   LinearMap getRelation(Matrix matrix) const;
   /// The layout in which it takes A or B from registers.

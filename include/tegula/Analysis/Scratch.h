@@ -47,6 +47,12 @@ struct Partials {
   bool crossesWarps() const { return spread != gathered; }
 };
 
+/// Each gather, with the op during which its source stays in shared memory: the
+/// outermost loop that does not change it, as far as there is room, or else the
+/// gather itself.
+llvm::SmallVector<std::pair<tile::GatherOp, mlir::Operation *>>
+findGatherScopes(mlir::func::FuncOp kernel);
+
 } // namespace tegula
 
 #endif

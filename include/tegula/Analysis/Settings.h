@@ -29,6 +29,8 @@ enum class Optimization : uint8_t {
   Swap,
   Restage,
   Gang,
+  Widen,
+  Align,
 };
 llvm::ArrayRef<llvm::StringLiteral> getOptimizationNames();
 

@@ -54,6 +54,8 @@ private:
     /// One of the loads that come through a channel, and all their bytes.
     mlir::Operation *staged = nullptr;
     double stagedBytes = 0;
+    llvm::SmallDenseSet<unsigned> channels;
+    bool hasCopies = false;
     unsigned asyncProducts = 0, accumulations = 0;
     std::vector<Phase> loops;
   };

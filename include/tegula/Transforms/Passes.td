@@ -29,6 +29,8 @@ def ExcuseWraps : KernelPass<"excuse-wraps", "Tile",
     "Check promises about rows before those wrap">;
 def WeakenAcquires : KernelPass<"weaken-acquires", "Tile",
     "Wait for no atomic that has nothing to acquire">;
+def BranchOnAlignment : KernelPass<"branch-on-alignment", "Tile",
+    "Give addresses from memory a path for when they are aligned">;
 def ReuseLoads : KernelPass<"reuse-loads", "Tile",
     "Merge the passes over a row that fits one block">;
 def ShrinkLoads : KernelPass<"shrink-loads", "Tile",
@@ -48,6 +50,8 @@ def StageLoads : KernelPass<"stage-loads", "Channels",
     "Send the planned loads through channels">;
 def LowerDots : KernelPass<"lower-dots", "Channels",
     "Give each dot its instruction and operands">;
+def LowerGathers : KernelPass<"lower-gathers", "Channels",
+    "Put the source of each gather in a buffer">;
 def StageStores : KernelPass<"stage-stores", "Channels",
     "Hand the planned stores to TMA">;
 def SplitRoles : KernelPass<"split-roles", "Channels",

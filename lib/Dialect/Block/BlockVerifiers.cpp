@@ -33,6 +33,18 @@ LogicalResult ReadOp::verify() {
   return verifySameTile(*this, getSource().getType(), getType());
 }
 
+LogicalResult GatherOp::verify() {
+  RankedTensorType source = getSource().getType().getTile();
+  SmallVector<int64_t> shape(source.getShape());
+  if (getAxis() >= std::min(shape.size(), getType().getShape().size()))
+    return emitOpError("has no such axis");
+  shape[getAxis()] = getType().getDimSize(getAxis());
+  if (shape != getType().getShape() ||
+      source.getElementType() != getType().getElementType())
+    return emitOpError("must keep the element type and the other axes");
+  return success();
+}
+
 LogicalResult ViewOp::verify() {
   if (getSource().getType().getBytes() != getType().getBytes())
     return emitOpError("must keep the size of its buffer");

@@ -135,7 +135,7 @@ constexpr Rates kHopper = {.multiprocessors = 132,
                            .tensorFlops = 4096,
                            .warpTensorShare = 0.62,
                            .dramBytes = 13,
-                           .cacheBytes = 40,
+                           .cacheBytes = 48,
                            .memoryLatency = 900,
                            .cyclesPerBlock = 140,
                            .areMeasured = true};

@@ -5,6 +5,7 @@
 
 #include "tegula/Analysis/Extents.h"
 #include "tegula/Analysis/Products.h"
+#include "tegula/Layout/SharedMemory.h"
 #include "tegula/Transforms/KernelPass.h"
 
 namespace tegula {
@@ -34,8 +35,28 @@ static Value findOrCreateBuffer(const SharedOperand &operand) {
       operand.source);
 }
 
+/// The assembler moves each read down to the multiply-adds that need it, but
+/// not past a barrier, such as a conversion of the other operand would have.
+static Value readJustBefore(Operation *user, Value tile) {
+  OpBuilder builder(tile.getContext());
+  builder.setInsertionPointAfterValue(tile);
+  Axes axes = block::getAxes(tile.getType());
+  unsigned bytes = tile::getElementBytes(tile.getType());
+  if (tile.getDefiningOp<block::ReadOp>())
+    return tile;
+  LinearMap memory = SwizzledBoxes::widest(axes, axes.getRank() - 1, bytes)
+                         .getLayout(axes, bytes);
+  Value buffer = block::ShareOp::create(
+      builder, tile.getLoc(), block::BufferType::get(tile.getType(), memory),
+      tile);
+  builder.setInsertionPoint(user);
+  return block::ReadOp::create(builder, tile.getLoc(), tile.getType(), buffer);
+}
+
 static Value getOperand(const Product &product, Matrix matrix) {
   Value tile = product.getOperand(matrix);
+  if (product.readsInParts())
+    return readJustBefore(product.op, tile);
   if (!product.isAsync() || !product.readsShared(matrix))
     return tile;
   SharedOperand operand(tile, matrix, *product.instruction);

@@ -33,7 +33,9 @@ private:
   std::optional<RegisterLayout> propose(const Link &link, unsigned group) const;
   RegisterLayout followLoads(unsigned index) const;
   void flood(unsigned seed);
-  double getCost(const Group &group) const;
+  /// Leaves out the links to the group `except`.
+  double getCost(const Group &group, unsigned except = ~0U) const;
+  double leadRows(unsigned index);
   bool improve(unsigned index);
 
   LayoutGraph &graph;
@@ -92,19 +94,47 @@ static double getAccessCost(const Group &group, const RegisterLayout &layout,
   return cost;
 }
 
-double Solver::getCost(const Group &group) const {
+double Solver::getCost(const Group &group, unsigned except) const {
   auto place = [&](const Placement &placement) {
     return graph.groups[placement.group].layout->map(placement.relation,
                                                      placement.bits);
   };
   double cost = kWorkCost * group.work * group.layout->getRegisterCount() +
                 getAccessCost(group, *group.layout, chip);
+  for (Operation *op : group.combinations)
+    cost += getWeight(op) * getCombiningCost(op, *group.layout);
   for (unsigned index : group.links) {
     const Link &link = graph.links[index];
-    cost +=
-        link.weight * getConversionCost(place(link.made), place(link.needed),
-                                        link.elementBytes);
+    if (link.made.group != except && link.needed.group != except)
+      cost +=
+          link.weight * getConversionCost(place(link.made), place(link.needed),
+                                          link.elementBytes);
   }
+  return cost;
+}
+
+/// Gives a group's layout to the rows that it repeats or reduces to, where they
+/// gain by it. Returns what they then cost beside their links to the group.
+double Solver::leadRows(unsigned index) {
+  llvm::SmallSetVector<unsigned, 4> rows;
+  for (unsigned each : graph.groups[index].links) {
+    const Link &link = graph.links[each];
+    unsigned other = link.made.group ^ link.needed.group ^ index;
+    Group &row = graph.groups[other];
+    if (row.isPinned || row.layout->bits >= graph.groups[index].layout->bits ||
+        !rows.insert(other))
+      continue;
+    std::optional<RegisterLayout> layout = propose(link, other);
+    if (!layout)
+      continue;
+    double before = getCost(row);
+    std::swap(row.layout, layout);
+    if (getCost(row) >= before)
+      row.layout = layout;
+  }
+  double cost = 0;
+  for (unsigned row : rows)
+    cost += getCost(graph.groups[row], index);
   return cost;
 }
 
@@ -121,15 +151,28 @@ bool Solver::improve(unsigned index) {
       consider(*layout);
   for (Operation *access : group.accesses)
     consider(getCoalescedLayout(access, group.warps, chip));
+  for (Operation *op : group.combinations)
+    llvm::for_each(listCombiningLayouts(op, group.warps, chip), consider);
   consider(getPlainLayout(group.tile, group.warps, chip));
 
-  SmallVector<double> costs;
-  for (const RegisterLayout &candidate : candidates) {
+  // The layout that a reduction wants only shows its worth once its results
+  // have followed.
+  SmallVector<std::pair<unsigned, RegisterLayout>> neighbours;
+  for (unsigned link : group.links)
+    if (!group.combinations.empty())
+      for (const Placement *end :
+           {&graph.links[link].made, &graph.links[link].needed})
+        neighbours.push_back({end->group, *graph.groups[end->group].layout});
+  auto adopt = [&](const RegisterLayout &candidate) {
+    for (auto &[neighbour, layout] : neighbours)
+      graph.groups[neighbour].layout = layout;
     group.layout = candidate;
-    costs.push_back(getCost(group));
-  }
+    double ofRows = neighbours.empty() ? 0 : leadRows(index);
+    return ofRows + getCost(group);
+  };
+  SmallVector<double> costs = llvm::map_to_vector(candidates, adopt);
   size_t best = llvm::min_element(costs) - costs.begin();
-  group.layout = candidates[best];
+  adopt(candidates[best]);
   return best != 0;
 }
 
@@ -264,7 +307,7 @@ static void sinkToFirstUser(Operation *op) {
     if (!first || user->isBeforeInBlock(first))
       first = user;
   }
-  if (first && !isa<block::ReadOp>(op))
+  if (first && !isa<block::ReadOp, block::GatherOp>(op))
     op->moveBefore(first);
 }
 

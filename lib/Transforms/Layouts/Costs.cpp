@@ -1,4 +1,5 @@
-// What layouts cost in conversions and in traffic to global memory.
+// What layouts cost in conversions, in reductions and in traffic to global
+// memory.
 
 #include "LayoutGraph.h"
 
@@ -25,15 +26,20 @@ double layouts::getConversionCost(const RegisterLayout &from,
                                          joinBits(to.getThreadBases()));
   double words =
       (from.getRegisterCount() + to.getRegisterCount()) * elementBytes / 4.0;
+  // Lanes that hold copies read them in one pass.
+  double passes =
+      (from.getRegisterCount() +
+       to.getRegisterCount() / std::min(1.0 + llvm::count(to.lanes, 0), 4.0)) *
+      elementBytes / 4;
   switch (Conversion::classify(from, to, elementBytes)) {
   case Conversion::Kind::Select:
     return 0.25 * (choices - 1) * to.getRegisterCount();
   case Conversion::Kind::Shuffle:
     return choices * words;
   case Conversion::Kind::WarpExchange:
-    return words + kWarpSyncCost;
+    return passes + kWarpSyncCost;
   case Conversion::Kind::BlockExchange:
-    return words + kBlockSyncCost;
+    return passes + kBlockSyncCost;
   }
   llvm_unreachable("every kind is handled");
 }
@@ -118,6 +124,52 @@ RegisterLayout layouts::getCoalescedLayout(Operation *access, unsigned warps,
   std::rotate(rest, std::find_if_not(rest, order.end(), isAlongRow),
               order.end());
   return deal(axes, order, warps, chip);
+}
+
+static Index getCombinedBits(Operation *op) {
+  auto reduce = dyn_cast<tile::ReduceOp>(op);
+  return block::getAxes(op->getOperand(0).getType())
+      .getMask(reduce ? reduce.getAxis() : cast<tile::ScanOp>(op).getAxis());
+}
+
+SmallVector<RegisterLayout>
+layouts::listCombiningLayouts(Operation *op, unsigned warps, const Chip &chip) {
+  constexpr size_t kVectorBits = 2;
+  unsigned bits = block::getAxes(op->getOperand(0).getType()).getBits();
+  unsigned laneBits = llvm::Log2_32(chip.warpSize),
+           threadBits = laneBits + llvm::Log2_32(warps);
+  Bases along = splitBits(getCombinedBits(op));
+  Bases across = splitBits(((Index(1) << bits) - 1) & ~getCombinedBits(op));
+  SmallVector<RegisterLayout> all;
+  // By how many bits of the axis are the threads'.
+  for (size_t dealt = std::max<int>(threadBits - across.size(), 0);
+       dealt <= along.size() && (all.empty() || dealt < laneBits); ++dealt) {
+    // A scan's threads hold whole runs. A reduction's need only hold vectors.
+    size_t held = along.size() - dealt;
+    Bases order(ArrayRef(along).slice(
+        isa<tile::ScanOp>(op) ? held : std::min(held, kVectorBits), dealt));
+    llvm::append_range(
+        order, ArrayRef(across).drop_front(
+                   std::min(across.size() + dealt - threadBits, kVectorBits)));
+    all.push_back(
+        RegisterLayout::deal(bits, order, laneBits, threadBits - laneBits));
+  }
+  return all;
+}
+
+double layouts::getCombiningCost(Operation *op, const RegisterLayout &layout) {
+  constexpr double kStepCost = 1.25;
+  Index along = getCombinedBits(op), own = along & layout.getRegisterMask();
+  bool isScan = isa<tile::ScanOp>(op);
+  double cost = 0;
+  for (Index bit : splitBits(along & ~own)) {
+    // A scan must take the bits in their order, and come back down.
+    unsigned left = layout.getRegisterCount() >>
+                    std::popcount(isScan ? own & (bit - 1) : own);
+    cost += kStepCost * (1 + isScan) * left * op->getNumOperands();
+  }
+  // Other blocks work while this one waits at the barrier.
+  return cost + (along & joinBits(layout.warps) ? kWarpSyncCost : 0);
 }
 
 static double getTrafficCost(Operation *access, const RegisterLayout &layout) {

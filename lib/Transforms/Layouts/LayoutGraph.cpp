@@ -71,13 +71,14 @@ void LayoutGraph::visit(Operation *op) {
       });
   if (isIndexing || block::getOperandRelation(op) ||
       op->hasTrait<OpTrait::ConstantLike>() ||
-      isa<tile::IotaOp, tile::SplatOp, block::ReadOp>(op)) {
+      isa<tile::IotaOp, tile::SplatOp, block::ReadOp>(op) ||
+      (isa<block::GatherOp>(op) && isFree(tiles[0]))) {
     freeOps.insert(op);
     return;
   }
 
-  // These go through memory, so their sources' layouts do not matter.
-  unsigned first = isa<tile::GatherOp, tile::HistogramOp>(op);
+  // This goes through memory, so its source's layout does not matter.
+  unsigned first = isa<tile::HistogramOp>(op);
   if (first)
     uses.push_back({&op->getOpOperand(0), addGroup(tiles[0].getType(), op)});
   Placement placement = addGroup(tiles[first].getType(), op);
@@ -86,6 +87,8 @@ void LayoutGraph::visit(Operation *op) {
     groups.back().accesses.push_back(op);
     placement.access = op;
   }
+  if (isa<tile::ReduceOp, tile::ScanOp>(op))
+    groups.back().combinations.push_back(op);
   groups.back().share = dyn_cast<block::ShareOp>(op);
   for (OpOperand &operand : op->getOpOperands().drop_front(first))
     if (isTile(operand.get()))
@@ -125,6 +128,7 @@ void LayoutGraph::mergeGroups() {
     whole.warps = group.warps;
     whole.work += group.work;
     llvm::append_range(whole.accesses, group.accesses);
+    llvm::append_range(whole.combinations, group.combinations);
     if (group.share)
       whole.share = group.share;
     if (group.isPinned) {

@@ -39,6 +39,8 @@ struct Group {
   /// Instructions per element, weighted by the depth of their loops.
   double work = 0;
   llvm::SmallVector<mlir::Operation *> accesses;
+  /// Its reductions and scans.
+  llvm::SmallVector<mlir::Operation *> combinations;
   llvm::SmallVector<unsigned> links;
   /// One of the ops that write its tiles to a buffer.
   block::ShareOp share;
@@ -86,6 +88,11 @@ RegisterLayout getPlainLayout(mlir::Type tile, unsigned warps,
 /// it.
 RegisterLayout getSharingLayout(block::ShareOp share, unsigned warps,
                                 const Chip &chip);
+/// For a reduction or a scan: threads hold more and more of its axis.
+llvm::SmallVector<RegisterLayout>
+listCombiningLayouts(mlir::Operation *op, unsigned warps, const Chip &chip);
+/// What a reduction or a scan spends on elements that other threads hold.
+double getCombiningCost(mlir::Operation *op, const RegisterLayout &layout);
 /// The cheapest layout for an access whose values are in `given`, and its cost.
 std::pair<RegisterLayout, double> planAccess(mlir::Operation *access,
                                              const RegisterLayout &given,

@@ -209,8 +209,8 @@ void BarrierInserter::visitLeaf(Operation *op, Unordered &state) {
     accesses.back().isPrivate = isa<block::TmaStoreOp>(op);
   }
   // A product goes on reading, past any barrier, until its await or a release.
-  if (isa<block::ReadOp, block::StartMultiplyOp, block::AwaitOp,
-          block::ReleaseOp>(op))
+  if (isa<block::ReadOp, block::GatherOp, block::StartMultiplyOp,
+          block::AwaitOp, block::ReleaseOp>(op))
     for (Operation *owner : findOwners(op->getOperands()))
       accesses.push_back(getRange(owner, block::getOwnedBytes(owner), false));
   Scratch scratch = getScratch(op, chip);

@@ -134,9 +134,12 @@ uint64_t Placer::run() {
   auto pointers =
       llvm::to_vector_of<Allocation *>(llvm::make_pointer_range(buffers));
   packing.place(pointers);
+  // What lasts as long as its role goes first, since it cannot shrink.
   llvm::sort(scratches, [](const Request &a, const Request &b) {
-    return std::pair(a.bytes, b.lifetime.first) >
-           std::pair(b.bytes, a.lifetime.first);
+    return std::tuple(a.op->hasAttr(block::kOwnScratchAttr), a.bytes,
+                      b.lifetime.first) >
+           std::tuple(b.op->hasAttr(block::kOwnScratchAttr), b.bytes,
+                      a.lifetime.first);
   });
   for (Request &request : scratches)
     placeScratch(request);

@@ -70,6 +70,10 @@ void Footprint::addOperands(func::FuncOp kernel, const Staging &staging) {
       if (std::optional<LinearMap> memory = getPinnedLayout(load))
         addBuffer(load, *memory);
     std::optional<Product> product = Product::match(op, settings.getChip());
+    if (product && product->readsInParts())
+      for (Matrix matrix : {Matrix::A, Matrix::B})
+        if (Value tile = product->getOperand(matrix); !held.contains(tile))
+          addBuffer(tile, {});
     if (!product || !product->isAsync())
       return;
     for (Matrix matrix : {Matrix::A, Matrix::B}) {
@@ -104,11 +108,10 @@ void Footprint::addOperands(func::FuncOp kernel, const Staging &staging) {
 void Footprint::addScratch(Operation *op) {
   if (isa<tile::ReduceOp, tile::ScanOp>(op))
     smallBytes =
-        std::min(smallBytes + kSmallScratchBytes / 2, kSmallScratchBytes);
+        std::max(smallBytes, std::min(smallBytes + kSmallScratchBytes / 2,
+                                      kSmallScratchBytes));
   uint64_t bytes = 0;
-  if (isa<tile::GatherOp>(op))
-    bytes = getTileBytes(op->getOperand(0).getType());
-  else if (isa<tile::HistogramOp>(op))
+  if (isa<tile::HistogramOp>(op))
     bytes = getTileBytes(op->getResult(0).getType());
   else if (isa<tile::StoreOp, tile::AtomicOp>(op) &&
            llvm::none_of(stores, [&](const StagedStore &each) {
@@ -124,8 +127,16 @@ void Footprint::addScratch(Operation *op) {
 Footprint::Footprint(func::FuncOp kernel, const Staging &staging,
                      ArrayRef<StagedStore> stores, const Settings &settings)
     : settings(settings), timeline(kernel), stores(stores) {
+  // A producer that computes addresses may exchange a few of them.
+  smallBytes = staging.countProducerWarps() > 1 ? 2 * kSmallScratchBytes : 0;
   addChannels(staging);
   addOperands(kernel, staging);
+  DenseSet<std::pair<Value, Operation *>> sources;
+  for (auto [gather, scope] : findGatherScopes(kernel))
+    if (Value source = gather.getSource();
+        sources.insert({source, scope}).second)
+      buffers.push_back({countBufferBytes(source.getType()),
+                         block::kBufferAlignment, timeline.span(scope, {})});
   kernel.walk([&](Operation *op) { addScratch(op); });
 }
 

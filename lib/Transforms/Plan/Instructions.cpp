@@ -203,6 +203,27 @@ static tile::DotOp transpose(tile::DotOp dot) {
   return turned;
 }
 
+static void record(tile::DotOp dot, const Settings &settings, bool byRows) {
+  const MatrixInstruction *row = chooseInstruction(dot, settings, byRows);
+  Axes axes = block::getAxes(dot.getType());
+  unsigned warps = settings.getWarps(dot);
+  RegisterLayout layout =
+      row ? tileWarps(*row, axes, getExtents(dot), warps, byRows)
+          : tileThreads(axes, warps, settings.getChip());
+  MLIRContext *context = dot.getContext();
+  StringRef name = row ? StringRef(row->name) : StringRef(kScalarProduct);
+  dot->setAttr(block::kProductAttr,
+               block::ProductAttr::get(context, StringAttr::get(context, name),
+                                       block::toAttribute(context, layout),
+                                       false));
+}
+
+void planner::recordInstructions(func::FuncOp kernel,
+                                 const Settings &settings) {
+  bool byRows = favorsRows(kernel);
+  kernel.walk([&](tile::DotOp dot) { record(dot, settings, byRows); });
+}
+
 void planner::chooseInstructions(func::FuncOp kernel,
                                  const Settings &settings) {
   bool byRows = favorsRows(kernel);
@@ -210,19 +231,9 @@ void planner::chooseInstructions(func::FuncOp kernel,
     if (!byRows && settings.allows(Optimization::Swap) &&
         gainsByTransposing(dot, settings))
       dot = transpose(dot);
-    const MatrixInstruction *row = chooseInstruction(dot, settings, byRows);
-    remarkOnInstruction(dot, row, settings);
-    Axes axes = block::getAxes(dot.getType());
-    unsigned warps = settings.getWarps(dot);
-    RegisterLayout layout =
-        row ? tileWarps(*row, axes, getExtents(dot), warps, byRows)
-            : tileThreads(axes, warps, settings.getChip());
-    MLIRContext *context = dot.getContext();
-    StringRef name = row ? StringRef(row->name) : StringRef(kScalarProduct);
-    dot->setAttr(
-        block::kProductAttr,
-        block::ProductAttr::get(context, StringAttr::get(context, name),
-                                block::toAttribute(context, layout), false));
+    record(dot, settings, byRows);
+    remarkOnInstruction(
+        dot, Product::match(dot, settings.getChip())->instruction, settings);
   });
 }
 

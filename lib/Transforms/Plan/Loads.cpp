@@ -293,7 +293,10 @@ std::vector<Staging> LoadPlanner::listStagings() {
   add(stageInRole(/*usesMbarriers=*/false));
   if (!settings.getChip().hasMbarriers)
     return stagings;
-  add(stageInRole(/*usesMbarriers=*/true));
+  // Without TMA, mbarriers only gain where groups of warps can drift apart.
+  if (Staging own = stageInRole(/*usesMbarriers=*/true);
+      own.usesTma() || settings.getWarps(kernel) > kGroupWarps)
+    add(std::move(own));
   if (settings.allows(Optimization::Roles) &&
       settings.getWarps(kernel) <= kMaxConsumerWarps &&
       !settings.getOptions().maxRegisters)
@@ -359,7 +362,8 @@ void LoadPlanner::remark(const Staging &chosen) {
     settings.rely(*producerProof);
   DenseSet<Operation *> staged;
   for (const StagedLoad &each : chosen.loads)
-    staged.insert(each.load);
+    if (each.loop)
+      staged.insert(each.load);
   kernel.walk([&](tile::LoadOp load) {
     if (!staged.contains(load))
       remarkOnPlainLoad(load);

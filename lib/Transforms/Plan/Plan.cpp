@@ -31,19 +31,21 @@ using block::PlanAttr;
 using block::ProgramOrder;
 
 /// The most stages that are tried beyond those that the kernel asks for.
-constexpr int kMaxExtraStages = 3;
-/// By how much the model must favour other stages than the kernel's own.
-constexpr double kRestagingMargin = 1.1;
+constexpr int kMaxExtraStages = 2;
 /// The grid may be too small to fill the chip, so a program's own time counts.
-constexpr double kAloneWeight = 0.1;
+constexpr double kAloneWeight = 0.22;
 /// What a producer keeps: for TMA alone, and at least and at best for
 /// addresses.
 constexpr unsigned kTmaRegisters = 24, kMinCopyRegisters = 40,
                    kCopyRegisters = 72;
+/// With more copies than this in each thread, it has no registers to spare.
+constexpr unsigned kMaxLeanCopies = 48;
 constexpr unsigned kMaxHandedRegisters = 240;
 /// An instruction with so many registers of accumulator runs at the full rate.
 constexpr unsigned kWideAccumulator = 64;
 constexpr unsigned kMaxPersistentBlocks = 3;
+/// Plain loads hold registers while they are on their way.
+constexpr unsigned kLoadRegisters = 24;
 
 namespace {
 struct Candidate {
@@ -141,6 +143,20 @@ SmallVector<int> Planner::listExtraStages(const Staging &staging) const {
   return extras;
 }
 
+/// The most that one of a producer's threads starts for one loop.
+static unsigned countCopies(const Staging &staging, const Chip &chip) {
+  DenseMap<Operation *, unsigned> copies;
+  unsigned most = 0;
+  for (const StagedLoad &each : staging.loads)
+    if (!each.usesTma())
+      most = std::max<unsigned>(most, copies[each.loop] +=
+                                      llvm::product_of(tile::getShape(
+                                          each.load->getResultTypes()[0])) /
+                                      (block::getAccess(each.load).getWidth() *
+                                       kGroupWarps * chip.warpSize));
+  return most;
+}
+
 SmallVector<PlanAttr> Planner::listPlans(const Staging &staging,
                                          ProgramOrder order,
                                          uint64_t sharedBytes,
@@ -168,7 +184,8 @@ SmallVector<PlanAttr> Planner::listPlans(const Staging &staging,
     auto plan =
         PlanAttr::get(asked.getContext(), warps, registers, resident, isCapped,
                       producerWarps, producerRegisters, order, 1, false);
-    if ((!isPersistent || (resident <= kMaxPersistentBlocks && registers >= instructionRegisters)) &&
+    if ((!isPersistent || (resident <= kMaxPersistentBlocks &&
+                           registers >= instructionRegisters)) &&
         !llvm::is_contained(plans, plan))
       plans.push_back(plan);
   };
@@ -184,7 +201,8 @@ SmallVector<PlanAttr> Planner::listPlans(const Staging &staging,
     add(std::min(most, chip.getRegisterLimit(resident * allWarps)), resident,
         0);
   }
-  if (!producerWarps || !chip.movesRegisters || warps < kGroupWarps)
+  if (!producerWarps || !chip.movesRegisters || warps < kGroupWarps ||
+      countCopies(staging, chip) > kMaxLeanCopies)
     return plans;
 
   allWarps = warps + kGroupWarps;
@@ -212,11 +230,38 @@ SmallVector<PlanAttr> Planner::listPlans(const Staging &staging,
   return plans;
 }
 
-/// By how much spills lengthen a kernel that has too few registers.
-static double getSpillFactor(RegisterNeed need, unsigned registers) {
-  constexpr double kInLoops = 0.04, kElsewhere = 0.005;
-  return 1 + kInLoops * std::max<int>(need.inLoops - registers, 0) +
-         kElsewhere * std::max<int>(need.peak - registers, 0);
+/// What the model of one program leaves out: spills, and what blocks do to each
+/// other.
+static double getPenalty(const Candidate &candidate, bool hasAsyncProducts,
+                         const Chip &chip) {
+  // The need is only known to within this share.
+  constexpr double kDoubt = 0.08;
+  PlanAttr plan = candidate.plan;
+  double use =
+      double(std::min(candidate.need.inLoops, chip.registersPerThread)) /
+      plan.getRegisters();
+  // Spills go to the cache that shared memory leaves.
+  double filled = double(candidate.sharedBytes) * plan.getResident() /
+                  chip.sharedBytesPerMultiprocessor;
+  double penalty = 1 + 2 * std::max(use - 1 - kDoubt * 0.75, 0.0);
+  if (plan.getCapped() || plan.getRegisters() == chip.registersPerThread)
+    penalty += std::clamp((use - 1) / kDoubt + 1, 0.0, 1.0) *
+               (0.18 + 0.15 * std::pow(filled, 3));
+  // Warps that multiply on their own are short of turns, not of time to wait.
+  if (plan.getProducerWarps() > 1 && !hasAsyncProducts)
+    penalty *= 1.12;
+  // Persistent blocks drift apart, and then share less of what they load.
+  if (plan.isPersistent())
+    penalty *= 0.97 + 0.025 * std::pow(plan.getResident() - 1, 2);
+  return penalty;
+}
+
+/// Whether a loop deals work to a grid that was sized for one block on each
+/// multiprocessor.
+static bool isPersistentByHand(func::FuncOp kernel) {
+  return llvm::any_of(kernel.getOps<scf::ForOp>(), [](scf::ForOp loop) {
+    return loop.getLowerBound().getDefiningOp<tile::ProgramIdOp>();
+  });
 }
 
 void Planner::addCandidates(const Staging &staging,
@@ -226,6 +271,13 @@ void Planner::addCandidates(const Staging &staging,
   Workload workload(kernel, settings);
   TimeModel model(kernel, workload);
   RegisterNeed need = countRegisters(kernel, workload);
+  if (staging.loads.empty())
+    need.peak += kLoadRegisters;
+  bool hasAsyncProducts = false;
+  kernel.walk(
+      [&](tile::DotOp dot) { hasAsyncProducts |= isAsyncProduct(dot, chip); });
+  double aloneWeight =
+      isPersistentByHand(kernel) ? 1 - kAloneWeight : kAloneWeight;
   DenseMap<Operation *, const StagedLoad *> stagedLoads;
   for (const StagedLoad &each : staging.loads)
     stagedLoads[each.load] = &each;
@@ -235,13 +287,16 @@ void Planner::addCandidates(const Staging &staging,
       findPersistentOrder(kernel, staging, settings, /*remarks=*/false));
 
   for (int extra : listExtraStages(staging)) {
-    Candidate candidate = {.staging = &staging, .extraStages = extra, .need = need};
+    Candidate candidate = {
+        .staging = &staging, .extraStages = extra, .need = need};
     auto countSlots = [&](const StagedLoad &each) {
       return getSlots(each, candidate);
     };
     for (ProgramOrder order : orders) {
-      candidate.sharedBytes =
-          footprint.countBytes(countSlots, order != ProgramOrder::OneEach);
+      // Extra stages may not take the room of TMA's stores.
+      bool keepsStores = extra > 0 && staging.countProducerWarps();
+      candidate.sharedBytes = footprint.countBytes(
+          countSlots, order != ProgramOrder::OneEach, keepsStores ? ~0U : 0);
       if (!staging.loads.empty() && candidate.sharedBytes + kLeastScratchBytes >
                                         settings.getSharedLimit())
         continue;
@@ -252,10 +307,9 @@ void Planner::addCandidates(const Staging &staging,
             plan,
             need.inLoops + model.getOverlapRegisters() <= plan.getRegisters(),
             [&](Operation *load) { return countSlots(*stagedLoads[load]); });
-        candidate.cost =
-            std::pow(candidate.estimate.crowded, 1 - kAloneWeight) *
-            std::pow(candidate.estimate.alone, kAloneWeight) *
-            getSpillFactor(need, plan.getRegisters());
+        candidate.cost = std::pow(candidate.estimate.crowded, 1 - aloneWeight) *
+                         std::pow(candidate.estimate.alone, aloneWeight) *
+                         getPenalty(candidate, hasAsyncProducts, chip);
         all.push_back(candidate);
       }
     }
@@ -279,14 +333,27 @@ static bool isAsAsked(const Candidate &candidate, ArrayRef<Staging> stagings,
          });
 }
 
+/// By how much the model must favour a candidate over the stages asked for. It
+/// knows nothing of the grid, which their author or a tuner did.
+static double getMargin(const Candidate &candidate, ArrayRef<Candidate> all) {
+  if (candidate.extraStages > 0)
+    return 1.06;
+  bool keepsResidency = llvm::any_of(all, [&](const Candidate &asked) {
+    return !asked.staging->loads.empty() && !asked.extraStages &&
+           asked.plan.getResident() >= candidate.plan.getResident();
+  });
+  return candidate.extraStages && keepsResidency ? 1.01 : 1.16;
+}
+
 std::vector<Candidate> Planner::listCandidates() {
   std::vector<Candidate> all;
   for (const Staging &staging : stagings)
     addCandidates(staging, all);
-  double margin =
-      settings.allows(Optimization::Restage) ? kRestagingMargin : 1e3;
   for (Candidate &candidate : all)
-    candidate.cost *= isAsAsked(candidate, stagings, settings) ? 1 : margin;
+    if (!isAsAsked(candidate, stagings, settings))
+      candidate.cost *= settings.allows(Optimization::Restage)
+                            ? getMargin(candidate, all)
+                            : 1e3;
   std::ranges::sort(all, {}, &Candidate::cost);
   return all;
 }
@@ -298,6 +365,8 @@ Planner::describe(const Candidate &candidate) {
   for (const StagedLoad &each : staging.loads)
     facts["stages"] = std::max(facts["stages"], getSlots(each, candidate));
   facts["stages"] += 0;
+  facts["pipelined"] = !staging.loads.empty();
+  facts["tma"] = staging.usesTma();
   facts["mbarriers"] = !staging.loads.empty() &&
                        staging.loads[0].kind != ChannelKind::CopyGroups;
   facts["producer"] = staging.countProducerWarps() != 0;
@@ -388,6 +457,7 @@ struct PlanPass : tegula::impl::PlanBase<PlanPass> {
       return kernel->setAttr(block::kPlanAttr, plan);
     if (PlanAttr plan = planGang(kernel, settings))
       return kernel->setAttr(block::kPlanAttr, plan);
+    chooseWarps(kernel, settings);
     chooseInstructions(kernel, settings);
     Planner planner(kernel, settings);
     std::vector<Candidate> candidates = planner.listCandidates();
@@ -396,7 +466,8 @@ struct PlanPass : tegula::impl::PlanBase<PlanPass> {
       for (auto [name, value] : planner.describe(each))
         line << " " << name << "=" << value;
       line << " registers=" << each.plan.getRegisters()
-           << " need=" << each.need.peak << " in_loops=" << each.need.inLoops << " bytes=" << each.sharedBytes
+           << " need=" << each.need.peak << " in_loops=" << each.need.inLoops
+           << " bytes=" << each.sharedBytes
            << " alone=" << int64_t(each.estimate.alone)
            << " crowded=" << int64_t(each.estimate.crowded)
            << " cost=" << int64_t(each.cost);

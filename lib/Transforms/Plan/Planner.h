@@ -10,8 +10,10 @@ namespace tegula::planner {
 
 // Instructions.cpp
 
-/// Records an instruction and a tiling on each dot, after transposing those
-/// that gain by it.
+/// Records an instruction and a tiling on each dot.
+void recordInstructions(mlir::func::FuncOp kernel, const Settings &settings);
+/// The same for good: it first transposes the dots that gain by it, and remarks
+/// on those that miss the best instruction.
 void chooseInstructions(mlir::func::FuncOp kernel, const Settings &settings);
 bool isAsyncProduct(mlir::Operation *op, const Chip &chip);
 
@@ -117,6 +119,12 @@ private:
   std::vector<Allocation> buffers;
   unsigned smallBytes = 0;
 };
+
+// Warps.cpp
+
+/// Leaves a first plan on the kernel, if it is to have more warps than it asks
+/// for.
+void chooseWarps(mlir::func::FuncOp kernel, const Settings &settings);
 
 // Programs.cpp
 

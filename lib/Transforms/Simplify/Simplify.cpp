@@ -2,6 +2,8 @@
 // elements is computed as a scalar, and a dot that is added to a tile
 // accumulates into it.
 
+#include "Patterns.h"
+
 #include "tegula/Analysis/Products.h"
 #include "tegula/Analysis/Slice.h"
 #include "tegula/Transforms/KernelPass.h"
@@ -96,36 +98,6 @@ static LogicalResult foldMaskOfSelect(arith::CmpIOp compare,
       !matchPattern(select.getFalseValue(), m_Zero()))
     return failure();
   rewriter.replaceOp(compare, select.getCondition());
-  return success();
-}
-
-/// Whether a subnormal operand gives what zero would.
-static bool ignoresSubnormal(OpOperand &use) {
-  Operation *op = use.getOwner();
-  if (isa<arith::TruncFOp>(op))
-    return !getElementTypeOrSelf(op->getResult(0)).isBF16();
-  APFloat other(0.0);
-  return isa<arith::AddFOp, arith::SubFOp>(op) &&
-         matchPattern(op->getOperand(1 - use.getOperandNumber()),
-                      m_ConstantFloat(&other)) &&
-         ilogb(other) > -100;
-}
-
-/// A fast `exp2` flushes subnormal results, which saves three instructions.
-static LogicalResult flushUnseenSubnormals(math::ExpOp exp,
-                                           PatternRewriter &rewriter) {
-  Type type = exp.getType();
-  if (!getElementTypeOrSelf(type).isF32() ||
-      !bitEnumContainsAll(exp.getFastmath(), arith::FastMathFlags::afn) ||
-      !llvm::all_of(exp->getUses(), ignoresSubnormal))
-    return failure();
-  TypedAttr factor = rewriter.getF32FloatAttr(llvm::numbers::log2ef);
-  if (auto tile = dyn_cast<ShapedType>(type))
-    factor = SplatElementsAttr::get(tile, factor);
-  Value power = arith::MulFOp::create(
-      rewriter, exp.getLoc(), exp.getOperand(),
-      arith::ConstantOp::create(rewriter, exp.getLoc(), factor));
-  rewriter.replaceOpWithNewOp<math::Exp2Op>(exp, power, exp.getFastmath());
   return success();
 }
 
@@ -286,8 +258,9 @@ void tegula::simplify(func::FuncOp kernel, Settings &settings) {
   patterns.add(foldUnitIota)
       .add(foldSplitOfJoin)
       .add(foldMaskOfSelect)
-      .add(flushUnseenSubnormals)
       .add(accumulateInDot);
+  addFloatPatterns(patterns, kernel);
+  addPagePatterns(patterns);
   scf::ForOp::getCanonicalizationPatterns(patterns, context);
   scf::IfOp::getCanonicalizationPatterns(patterns, context);
   (void)applyPatternsGreedily(

@@ -19,7 +19,15 @@ from tegula.runtime import Autotuner, JITFunction, KernelInterface, _compiler
 from tegula.runtime._pickling import unwrap
 from tegula.runtime.compiled import get_stages
 
-_OPTIONS = {"num_warps", "num_stages", "maxnreg", "enable_fp_fusion", "debug", "extern_libs"}
+_OPTIONS = {
+    "num_warps",
+    "num_stages",
+    "maxnreg",
+    "enable_fp_fusion",
+    "debug",
+    "extern_libs",
+    "require",
+}
 _Path = str | os.PathLike[str]
 
 

@@ -42,6 +42,28 @@ def Block_ReadOp : Block_MoveOp<"read", Block_BufferType, AnyStaticShapeTensor,
   let summary = "A buffer's tile, in registers";
 }
 
+def Block_GatherOp : Block_Op<"gather",
+    [MemoryEffects<[MemRead]>, AllShapesMatch<["indices", "result"]>]> {
+  let summary = "A `tile.gather` from a buffer";
+  let description = [{
+    1. The buffer's tile and the result agree, except in their extents along
+       `axis`.
+
+    ```mlir
+    %t = block.gather %buffer[%i] axis 1
+        : !block.buffer<tensor<4x64xf32>, #rows>, tensor<4x8xi32> -> tensor<4x8xf32>
+    ```
+  }];
+  let arguments = (ins Block_BufferType:$source,
+      StaticShapeTensorOf<[I32]>:$indices, I32Attr:$axis);
+  let results = (outs AnyStaticShapeTensor:$result);
+  let assemblyFormat = [{
+    $source `[` $indices `]` `axis` $axis attr-dict `:` qualified(type($source))
+    `,` type($indices) `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
 def Block_ViewOp
     : Block_MoveOp<"view", Block_BufferType, Block_BufferType, [Pure]> {
   let summary = "The same memory as a tile of another shape or order";

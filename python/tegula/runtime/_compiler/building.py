@@ -14,7 +14,7 @@ from tegula import _native, knobs
 from tegula._lazy import cached_property
 from tegula.errors import FrozenError, LaunchError, OutOfResources, PTXASError
 from tegula.runtime import _cache, _log, _settings, _toolchain
-from tegula.runtime._compiler import causes, diagnostics, recording
+from tegula.runtime._compiler import causes, diagnostics, recording, requirements
 from tegula.runtime._compiler.positions import Positions
 from tegula.runtime._compiler.request import Request
 from tegula.runtime._toolchain import files, nvidia
@@ -43,6 +43,10 @@ class Build:
         if stage not in self._stages:
             self.usage.update(self._builder.assemble(self._stages))
         return self._builder.positions.restore(stage, self._stages[stage])
+
+    def count_spilled_bytes(self) -> int:
+        self.read(_toolchain.get_vendor(self._builder.request.target).binary)
+        return int(self.usage.get("spilled_bytes", 0))
 
 
 class Builder:
@@ -122,6 +126,10 @@ class Builder:
 
     def use(self, build: Build) -> Build:
         """Note that the program has a use for this variant."""
+        if required := self.request.options.require:
+            requirements.check(
+                self.request.name, required, build.remarks, build.count_spilled_bytes
+            )
         if _cache.record.is_on():
             _cache.record.add(
                 self.make_line(build.facts["sample"], build.facts["large_arrays"], build.plan)
@@ -258,7 +266,8 @@ def _make_native_options(
     options.opaque, options.unaligned = list(request.opaque), list(request.unaligned)
     options.large_arrays = large_arrays
     options.checks_promises = request.checks_promises
-    entries = [entry.partition("=") for entry in request.disabled]
+    settings = *request.disabled, *requirements.list_settings(request.options.require)
+    entries = [entry.partition("=") for entry in settings]
     options.disabled = [name for name, _, number in entries if not number]
     options.insisted = {name: int(number) for name, _, number in entries if number}
     options.verify_each_pass = _settings.flag("VERIFY")

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from tegula import _native, knobs
 from tegula._frontend import EmitOptions
 from tegula.runtime import _settings
+from tegula.runtime._compiler import requirements
 
 
 class Options(NamedTuple):
@@ -25,6 +26,7 @@ class Options(NamedTuple):
     launch_pdl: bool = False
     debug: bool = False
     extern_libs: tuple[tuple[str, str], ...] = ()
+    require: tuple[str, ...] = ()
 
     @classmethod
     def read(cls, given: Mapping[str, Any]) -> Options:
@@ -36,6 +38,8 @@ class Options(NamedTuple):
                 options[name] = _check_range(name, value)
             elif name == "extern_libs":
                 options[name] = _check_libraries(value)
+            elif name == "require":
+                options[name] = requirements.read(value)
             else:
                 options[name] = bool(value)
         return cls(**options)

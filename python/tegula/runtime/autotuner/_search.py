@@ -13,7 +13,13 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tegula import _native, knobs
-from tegula.errors import CompileTimeAssertionFailure, FrozenError, OutOfResources, PTXASError
+from tegula.errors import (
+    CompileTimeAssertionFailure,
+    FrozenError,
+    MissedFastPath,
+    OutOfResources,
+    PTXASError,
+)
 from tegula.runtime import _arrays, _async, _cache, _compiler, _driver, _log, _settings
 from tegula.runtime._driver import timing
 from tegula.runtime._pickling import unwrap
@@ -27,7 +33,7 @@ if TYPE_CHECKING:
     from tegula.runtime.autotuner._tuner import Autotuner
 
 # What says that a configuration is unfit, and not that the kernel is wrong.
-UNFIT = (OutOfResources, PTXASError, CompileTimeAssertionFailure)
+UNFIT = (OutOfResources, PTXASError, CompileTimeAssertionFailure, MissedFastPath)
 QUANTILES = (0.5, 0.2, 0.8)
 # Every configuration is timed briefly, and those that come close to the best for longer.
 _HEAT_MS, _FINAL_MS, _FINALISTS, _CLOSE = 5, 30, 6, 1.1
