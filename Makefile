@@ -15,6 +15,8 @@ endef
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
 DURATION ?= 60
+# Read when build/ is first made. Wheels have none.
+ASSERTIONS ?= ON
 export PYTHON
 
 BIN := .venv/bin
@@ -43,8 +45,11 @@ help:
 	$(PIP_EDITABLE) '.[dev]'
 	touch $@
 
+CONFIGURE = cmake -S . -G Ninja -DPython_EXECUTABLE="$(CURDIR)/$(BIN)/python" \
+  -DTEGULA_ASSERTIONS=$(ASSERTIONS)
+
 build/build.ninja: | .venv/.basic
-	cmake -S . -B build -G Ninja -DPython_EXECUTABLE="$(CURDIR)/$(BIN)/python"
+	$(CONFIGURE) -B build
 
 build: .venv/.basic build/build.ninja
 	ninja -C build -j $(JOBS)
@@ -92,8 +97,7 @@ SANITIZERS := -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize=vptr -fn
 sanitize fuzz: export ASAN_OPTIONS := allow_user_poisoning=0:detect_container_overflow=0
 
 $(SANITIZED)/build.ninja: | .venv/.complete
-	cmake -S . -B $(SANITIZED) -G Ninja -DPython_EXECUTABLE="$(CURDIR)/$(BIN)/python" \
-	  -DCMAKE_CXX_FLAGS_RELEASE="-DNDEBUG -gline-tables-only $(SANITIZERS)"
+	$(CONFIGURE) -B $(SANITIZED) -DCMAKE_CXX_FLAGS_RELEASE="-DNDEBUG -gline-tables-only $(SANITIZERS)"
 
 sanitize: $(SANITIZED)/build.ninja
 	ninja -C $(SANITIZED) -j $(JOBS) tegula-opt unit-tests

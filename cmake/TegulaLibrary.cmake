@@ -2,6 +2,10 @@
 
 add_compile_options(-Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers
   -ffunction-sections -fdata-sections)
+option(TEGULA_ASSERTIONS "Check Tegula's assertions, and those in MLIR's and LLVM's headers" OFF)
+if(TEGULA_ASSERTIONS)
+  add_compile_options(-UNDEBUG)
+endif()
 add_link_options(-Wl,--gc-sections -Wl,--as-needed)
 include_directories(${PROJECT_SOURCE_DIR}/include)
 include_directories(SYSTEM ${PROJECT_BINARY_DIR}/include)
