@@ -12,7 +12,7 @@ import pytest
 
 import tegula
 import tegula.language as tl
-from tegula.runtime._launch import sites
+from tegula.runtime._launch import executors
 
 SHIFT = tl.constexpr(0)
 
@@ -30,8 +30,8 @@ def scale():
 @pytest.fixture
 def slow_launches(monkeypatch):
     """Grows by one for each launch that leaves the native path."""
-    calls, choose = [], sites.choose
-    monkeypatch.setattr(sites, "choose", lambda *args: calls.append(None) or choose(*args))
+    calls, choose = [], executors.choose
+    monkeypatch.setattr(executors, "choose", lambda *args: calls.append(None) or choose(*args))
     return calls
 
 

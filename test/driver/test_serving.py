@@ -96,6 +96,7 @@ def service(driver, monkeypatch):
         return [1 + abs(driver.launches()[-1].grid[0] - 4)] * len(quantiles)
 
     monkeypatch.setattr(timing, "do_bench", bench)
+    monkeypatch.setenv("TEGULA_DISABLE", "gang")  # So that the driver sees a block for each.
     with tempfile.TemporaryDirectory() as folder:  # Other users cannot enter pytest's own.
         os.chmod(folder, 0o755)
         yield Service(Path(folder), monkeypatch)
@@ -209,7 +210,7 @@ def test_frozen_mode_settles_for_a_variant_that_is_right(service, x, monkeypatch
     service.warm()
     service.start_frozen()
     assert service.scale[grid](x, x, 1024).asm["plan"] == slow.asm["plan"]
-    monkeypatch.setattr(tegula.runtime._launch.sites, "choose", None)  # The next is native.
+    monkeypatch.setattr(tegula.runtime._launch.executors, "choose", None)  # The next is native.
     service.scale[grid](x, x, 2048)
 
 

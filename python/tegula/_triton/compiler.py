@@ -15,7 +15,7 @@ from tegula import _native, runtime
 from tegula._lazy import cached_property
 from tegula.language._constexpr import constexpr
 from tegula.runtime import _compiler, _driver
-from tegula.runtime._launch import hooks, sites
+from tegula.runtime._launch import executors, hooks
 from tegula.runtime._launch.arguments import make_slot
 from tegula.runtime._launch.launcher import Family, Launcher
 
@@ -96,8 +96,8 @@ class CompiledKernel(runtime.CompiledKernel):
             self.src.fn, map(make_slot, self.src.fn.arg_names, self._declared), self._make_family
         )
 
-    def _make_family(self, key: Any, arguments: Any, site: sites.Site) -> Family:
-        family = Family(self._request._replace(**site.goal._asdict()), self._declared, [])
+    def _make_family(self, key: Any, arguments: Any, executor: executors.Executor) -> Family:
+        family = Family(self._request._replace(**executor.goal._asdict()), self._declared, [])
         if family.request == self._request:
             family.kernels.append(self)
         return family

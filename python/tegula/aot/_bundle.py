@@ -16,7 +16,7 @@ from tegula.aot._signature import Argument, list_leaves, parse_signature
 from tegula.errors import LaunchError
 from tegula.language._constexpr import constexpr
 from tegula.runtime import _driver
-from tegula.runtime._launch import sites
+from tegula.runtime._launch import executors
 from tegula.runtime._launch.arguments import make_slot
 from tegula.tools.tensor_descriptor import TensorDescriptor
 
@@ -140,20 +140,20 @@ class Bundle:
     def _launch(
         self, key: Any, arguments: list[Any], values: _native.LaunchValues, arrays: Any
     ) -> None:
-        pointers = sites.describe(arrays)
+        pointers = executors.describe(arrays)
         given = {pointer.name: pointer.array.dtype for pointer in pointers}
         for (name, expected, _), entry in zip(self._leaves, key, strict=False):
             is_number = isinstance(entry, str)
             is_array = not isinstance(entry, tuple) and name in given and expected.is_ptr()
             if not (is_number or (is_array and given[name] is expected.element_ty)):
                 raise TypeError(f"argument `{name}` of `{self.name}` must be a {expected}")
-        sites.check_memory(pointers)
+        executors.check_memory(pointers)
         if pointers and all(pointer.array.place != "gpu" for pointer in pointers):
             raise ValueError(
                 f"`{self.name}` was compiled ahead of time, so it runs only on arrays on a GPU\n"
                 "help: to simulate, launch the jit function"
             )
-        gpu = sites.Gpu(values, pointers)
+        gpu = executors.Gpu(values, pointers)
         with gpu.ordered(stream=arguments[-2]) as stream:
             self._bundle.launch(gpu.device, values, stream)
 

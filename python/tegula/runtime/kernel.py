@@ -14,8 +14,8 @@ from tegula._lazy import cached_property
 from tegula.language._builder import active_builder
 from tegula.runtime import _async, _cache, _compiler
 from tegula.runtime._launch.arguments import Slot, declare, scalar_name, stand_in
+from tegula.runtime._launch.executors import Executor
 from tegula.runtime._launch.launcher import Family, Launcher
-from tegula.runtime._launch.sites import Site
 from tegula.runtime._pickling import Picklable, unwrap
 from tegula.runtime.compiled import CompiledKernel
 
@@ -203,13 +203,13 @@ class JITFunction(Picklable, KernelFunction, KernelInterface[_T]):
         """Takes the grid and the arguments. None if a subclass must see each launch."""
         return self._launcher.launch if type(self).run is JITFunction.run else None
 
-    def _emit(self, key: Sequence[Any], arguments: Sequence[Any], site: Site) -> Family:
+    def _emit(self, key: Sequence[Any], arguments: Sequence[Any], executor: Executor) -> Family:
         # A parameter that has an option's name serves as that option too.
         given = dict(zip(_compiler.OPTIONS, arguments[len(self.params) :], strict=True))
         given |= zip(self.arg_names, arguments, strict=False)
         options = _compiler.Options.read(given | {"debug": given["debug"] or self.debug})
         declared = list(map(declare, self.params, key, arguments))
-        request, dependencies = _compiler.make_request(self, declared, options, site.goal)
+        request, dependencies = _compiler.make_request(self, declared, options, executor.goal)
         return Family(request, declared, dependencies)
 
 

@@ -1,4 +1,4 @@
-"""Where a launch runs. Its arrays decide."""
+"""What runs a launch: a GPU or the simulator. Its arrays decide."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def _choose_device(pointers: Sequence[Pointer]) -> _native.Device:
 _Describe = Callable[[], Any] | None
 
 
-class Site:
+class Executor:
     """Completes a launch's values, and runs a kernel on them. This base only serves `warmup`."""
 
     ordinal = 0  # Of the GPU.
@@ -51,7 +51,7 @@ class Site:
         raise NotImplementedError
 
 
-class Simulator(Site):
+class Simulator(Executor):
     def __init__(
         self, values: _native.LaunchValues, pointers: Sequence[Pointer], goal: _compiler.Goal
     ) -> None:
@@ -77,7 +77,7 @@ class Simulator(Site):
         hooks.launch(kernel, simulate, {"function": None, "stream": stream or 0}, describe)
 
 
-class Gpu(Site):
+class Gpu(Executor):
     def __init__(
         self, values: _native.LaunchValues, pointers: Sequence[Pointer], arch: str | None = None
     ) -> None:
@@ -187,12 +187,12 @@ def _misplaced(name: str, array: _arrays.Array, device: _native.Device) -> Value
     )
 
 
-def _choose_for_types(values: _native.LaunchValues, arch: str | None) -> Site:
+def _choose_for_types(values: _native.LaunchValues, arch: str | None) -> Executor:
     """A `warmup` with no real array is for a GPU, even if there is none here."""
     if gpu := _driver.find_gpu():
-        return Site(values, _driver.choose_goal(gpu, arch), gpu.multiprocessors)
+        return Executor(values, _driver.choose_goal(gpu, arch), gpu.multiprocessors)
     target = _driver.simulated_target(arch=arch)
-    return Site(values, _compiler.Goal(target, target), _compiler.TYPICAL_MULTIPROCESSORS)
+    return Executor(values, _compiler.Goal(target, target), _compiler.TYPICAL_MULTIPROCESSORS)
 
 
 def check_memory(pointers: Sequence[Pointer]) -> None:
@@ -207,21 +207,21 @@ def check_memory(pointers: Sequence[Pointer]) -> None:
 
 def choose(
     values: _native.LaunchValues, pointers: Sequence[Pointer], is_warmup: bool, arch: str | None
-) -> Site:
+) -> Executor:
     places = {pointer.array.place for pointer in pointers}
     placeholders = [pointer for pointer in pointers if pointer.array.place == "nowhere"]
     if not is_warmup:
         check_memory(pointers)
 
-    site: Site
+    executor: Executor
     simulates = _settings.flag("SIMULATE")
     if "gpu" in places:
-        site = (SimulatedGpu if simulates else Gpu)(values, pointers, arch)
+        executor = (SimulatedGpu if simulates else Gpu)(values, pointers, arch)
     elif places == {"nowhere"} and not simulates:
-        site = _choose_for_types(values, arch)
+        executor = _choose_for_types(values, arch)
     elif not places and not simulates and _arrays.current_torch_stream() is not None:
-        site = Gpu(values, pointers, arch)
+        executor = Gpu(values, pointers, arch)
     else:
-        site = Simulator(values, pointers, _driver.simulated_goal(arch=arch))
+        executor = Simulator(values, pointers, _driver.simulated_goal(arch=arch))
     _compiler.place_apart(values, [pointer.position for pointer in placeholders])
-    return site
+    return executor

@@ -12,7 +12,7 @@ from typing import Any
 from tegula import _native, knobs
 from tegula.errors import CompilationError, TegulaError
 from tegula.runtime import _compiler
-from tegula.runtime._launch import hooks, sites
+from tegula.runtime._launch import executors, hooks
 from tegula.runtime._launch.arguments import Slot
 from tegula.runtime.compiled import CompiledKernel
 
@@ -39,7 +39,7 @@ class Family:
 class Launcher:
     """`launch(grid, *args, **kwargs)` is native, and comes here only if it needs help.
 
-    `emit` makes a family from the launch's key, its arguments and then its options, and its site.
+    `emit` makes a family from the launch's key, its arguments and options, and its executor.
     `function` is the jit function, for the hooks.
     """
 
@@ -47,7 +47,7 @@ class Launcher:
         self,
         function: Any,
         slots: Iterable[Slot],
-        emit: Callable[[Sequence[Any], Sequence[Any], sites.Site], Family],
+        emit: Callable[[Sequence[Any], Sequence[Any], executors.Executor], Family],
     ) -> None:
         slots = list(slots)
         self._function = function
@@ -80,23 +80,25 @@ class Launcher:
         *arguments, stream, is_warmup = arguments
         is_frozen = _compiler.is_frozen()
         try:
-            site = sites.choose(values, sites.describe(arrays), bool(is_warmup), arguments[_ARCH])
-            family = self._find_family(key, arguments, site)
+            executor = executors.choose(
+                values, executors.describe(arrays), bool(is_warmup), arguments[_ARCH]
+            )
+            family = self._find_family(key, arguments, executor)
             kernel: CompiledKernel | None
             if is_frozen:
                 kernel = self._find_frozen(family, values)
             elif not (kernel := _native.select_variant(family.kernels, values, False)):
-                if not (kernel := self._add_variant(family, site, bool(is_warmup))):
+                if not (kernel := self._add_variant(family, executor, bool(is_warmup))):
                     return None
             if not is_warmup:
-                site.run(kernel, stream, self._bind_metadata(kernel, arguments, values))
+                executor.run(kernel, stream, self._bind_metadata(kernel, arguments, values))
         except TegulaError as error:
             # The error says where in the kernel it is. Our own frames would only hide that.
             raise error.with_traceback(None) from error.__cause__
 
-        if isinstance(site, sites.Gpu) and site.ordinal == key[-1]:
+        if isinstance(executor, executors.Gpu) and executor.ordinal == key[-1]:
             get_stream = sys.modules["torch"]._C._cuda_getCurrentRawStream
-            warm = family.dependencies, family.kernels, site.device, get_stream, is_frozen
+            warm = family.dependencies, family.kernels, executor.device, get_stream, is_frozen
             self.dispatcher.warm[key] = warm
         return kernel
 
@@ -109,15 +111,15 @@ class Launcher:
         return functools.partial(describe, tuple(values.grid), kernel.metadata, named)
 
     def _find_family(
-        self, key: Sequence[Any], arguments: Sequence[Any], site: sites.Site
+        self, key: Sequence[Any], arguments: Sequence[Any], executor: executors.Executor
     ) -> Family:
         *entries, environment, _ = key
-        family_key = (*entries, _FROZEN.sub(b"", environment), site.goal)
+        family_key = (*entries, _FROZEN.sub(b"", environment), executor.goal)
         old = self._families.get(family_key)
         if old and _native.are_unchanged(old.dependencies):
             return old
         start = time.perf_counter()
-        family = self._families[family_key] = self._emit(key, arguments, site)
+        family = self._families[family_key] = self._emit(key, arguments, executor)
         family.front_end_seconds = time.perf_counter() - start
         if old and old.request == family.request:
             family.kernels, family.has_read_cache = old.kernels, old.has_read_cache
@@ -141,17 +143,17 @@ class Launcher:
         return kernel
 
     def _add_variant(
-        self, family: Family, site: sites.Site, is_warmup: bool
+        self, family: Family, executor: executors.Executor, is_warmup: bool
     ) -> CompiledKernel | None:
         """None if a hook forbids it."""
-        builder, values = _compiler.Builder(family.request), site.values
+        builder, values = _compiler.Builder(family.request), executor.values
 
         def call(hook: Callable[..., Any] | None) -> Any:
             if not hook:
                 return None
             source = hooks.Source(self._function, family.declared)
             return hooks.call_jit_hook(
-                hook, source, builder, values, device=site.ordinal, is_warmup=is_warmup
+                hook, source, builder, values, device=executor.ordinal, is_warmup=is_warmup
             )
 
         if call(knobs.runtime.jit_cache_hook):
@@ -175,7 +177,7 @@ class Launcher:
         family.kernels.append(kernel)
         if knobs.runtime.jit_post_compile_hook and hasattr(self._function, "device_caches"):
             # torch's hook for NVSHMEM looks for it there, to prepare its module.
-            self._function.device_caches[site.ordinal][0][builder.key] = kernel
+            self._function.device_caches[executor.ordinal][0][builder.key] = kernel
         call(knobs.runtime.jit_post_compile_hook)
         return kernel
 
