@@ -7,6 +7,9 @@
 using namespace mlir;
 using namespace tegula;
 
+/// Every launch evaluates its guards, so they must stay few.
+constexpr size_t kMaxConditions = 48;
+
 static int64_t getLength(Index bits) {
   return int64_t(1) << std::popcount(bits);
 }
@@ -45,8 +48,11 @@ Proof Contiguity::answer(Value value, int kind, int64_t detail, Question ask,
     answers[key] = true;
     if (proof.isPossible())
       proof &= ask(next);
-    for (; history.size() > unassumed; history.pop_back())
-      answers.erase(history.back());
+    // What followed from the assumption stands if that was right. What could
+    // not be shown even with it stands in any case.
+    for (; !proof.isCertain() && history.size() > unassumed; history.pop_back())
+      if (answers[history.back()].isPossible())
+        answers.erase(history.back());
     return proof;
   };
 
@@ -77,6 +83,8 @@ Proof Contiguity::answer(Value value, int kind, int64_t detail, Question ask,
     else
       proof = inspect(result.getOwner());
   }
+  if (proof.getConditions().size() > kMaxConditions)
+    proof = false;
   history.push_back(key);
   return answers[key] = proof;
 }

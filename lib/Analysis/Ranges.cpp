@@ -10,7 +10,7 @@ using namespace tegula;
 using Kind = Expression::Op;
 
 /// Every launch evaluates its guards, so they must stay short.
-constexpr size_t kMaxSteps = 160;
+constexpr size_t kMaxSteps = 160, kMaxConditions = 32;
 
 std::optional<int64_t> tegula::getConstantInteger(Value value) {
   APInt constant;
@@ -140,6 +140,7 @@ Interval Ranges::getIdeal(Value value) {
     return known->second;
   Interval range = computeIdeal(value);
   if (!range.given.isPossible() ||
+      range.given.getConditions().size() > kMaxConditions ||
       range.low.getSteps().size() + range.high.getSteps().size() > kMaxSteps)
     range = {};
   return ideals[value] = range;

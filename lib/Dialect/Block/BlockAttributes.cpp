@@ -105,12 +105,14 @@ constexpr Rule kRules[] = {
 LogicalResult BlockDialect::verifyOperationAttribute(Operation *op,
                                                      NamedAttribute attribute) {
   StringRef name = attribute.getName();
-  const Rule *rule = llvm::min_element(kRules, [&](auto &a, auto &b) {
-    return name.edit_distance(a.name) < name.edit_distance(b.name);
-  });
-  if (rule->name != name)
+  const Rule *rule = std::ranges::find(kRules, name, &Rule::name);
+  if (rule == std::end(kRules)) {
+    rule = std::ranges::min_element(kRules, {}, [&](const Rule &each) {
+      return name.edit_distance(each.name);
+    });
     return op->emitError() << "unknown attribute `" << name
                            << "`; did you mean `" << rule->name << "`?";
+  }
   if (!rule->owner.includes(op))
     return op->emitError() << "`" << name << "` belongs on "
                            << rule->owner.name;

@@ -68,8 +68,14 @@ std::optional<RegisterLayout> Solver::propose(const Link &link,
   // A row says little about the tile that it is broadcast to, or reduced from.
   if (!known || llvm::count(own.relation.images, 0) > 1)
     return std::nullopt;
-  return known->map(other.relation.then(own.relation.reverse(own.bits)),
-                    own.relation.images.size());
+  LinearMap relation = other.relation.then(own.relation.reverse(own.bits));
+  unsigned bits = own.relation.images.size();
+  // Across a join and a split, threads that lose the one's bit take the
+  // other's. Or else each such step would leave half of them holding copies.
+  Index spare = ((Index(1) << bits) - 1) & ~joinBits(relation.images);
+  if (bits == known->bits && llvm::has_single_bit(spare))
+    std::ranges::replace(relation.images, Index(0), spare);
+  return known->map(relation, bits);
 }
 
 void Solver::flood(unsigned seed) {

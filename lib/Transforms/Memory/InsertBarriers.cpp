@@ -18,6 +18,9 @@ namespace tegula {
 using namespace mlir;
 using namespace tegula;
 
+/// Past this many accesses, proofs take longer than a barrier is worth.
+constexpr size_t kMaxUnordered = 64;
+
 namespace {
 struct SharedAccessRange {
   Operation *owner;
@@ -45,12 +48,18 @@ struct Unordered {
     if (!llvm::is_contained(shared, access))
       shared.push_back(access);
   }
+  void add(GlobalAccess access) {
+    // By then the next write gets a barrier anyway.
+    if (global.size() <= kMaxUnordered || !isa<tile::LoadOp>(access.first))
+      global.insert(access);
+  }
   /// Whether anything was new.
   bool merge(const Unordered &other) {
     size_t before = shared.size() + global.size();
     for (const SharedAccessRange &access : other.shared)
       add(access);
-    global.insert_range(other.global);
+    for (GlobalAccess access : other.global)
+      add(access);
     return shared.size() + global.size() != before;
   }
 };
@@ -162,8 +171,6 @@ Proof BarrierInserter::areInOrder(GlobalAccess access, Operation *later) {
 /// Whether a barrier must come before `op`, for the sake of accesses within it.
 bool BarrierInserter::conflictsInGlobalMemory(Operation *op,
                                               const Unordered &state) {
-  // Past this many, proofs take longer than a barrier is worth.
-  constexpr size_t kMaxUnordered = 64;
   Proof proof = true;
   op->walk([&](Operation *later) {
     if (!isGlobalAccess(later))
@@ -227,7 +234,7 @@ void BarrierInserter::visitLeaf(Operation *op, Unordered &state) {
 
   // A copy has been waited for before anything that might disturb it.
   if (isGlobalAccess(op) && !isa<block::AsyncCopyOp>(op))
-    state.global.insert({op, nullptr});
+    state.add(GlobalAccess(op, nullptr));
   auto wait = dyn_cast<block::WaitOp>(op);
   if (isa<tile::BarrierOp>(op) ||
       (wait && !wait.getChannelOp().hasMbarriers()) ||

@@ -59,6 +59,8 @@ static Proof areArraysSmall(func::FuncOp kernel, Ranges &ranges) {
 
 /// That no op could tell an exact index from a wrapped one.
 static Proof doIndicesFit(const Indexing &indexing, Ranges &ranges) {
+  // Past this many, it is cheaper to check that no array is large.
+  constexpr size_t kMaxConditions = 128;
   Proof proof = true;
   for (Value index : indexing.findDependents(
            llvm::filter_to_vector(indexing.getIndices(), mayOverflow))) {
@@ -70,6 +72,8 @@ static Proof doIndicesFit(const Indexing &indexing, Ranges &ranges) {
     });
     if (isRead && proof.isPossible())
       proof &= ranges.get(index).given;
+    if (proof.getConditions().size() > kMaxConditions)
+      return false;
   }
   return proof;
 }
