@@ -19,6 +19,10 @@ using Kind = tegula::Diagnostic::Kind;
 
 static void applyOptions(ModuleOp module, const CompileOptions &options) {
   Builder builder(module);
+  // A dumped file holds the launch that it was made for.
+  for (StringRef name :
+       {block::kSampleAttr, block::kOpaqueAttr, block::kUnalignedAttr})
+    module->removeAttr(name);
   module->setAttr(block::kTargetAttr, builder.getStringAttr(options.target));
   for (auto [name, number] :
        {std::pair(block::kWarpsAttr, options.numWarps),
@@ -186,13 +190,18 @@ LoweredKernel tegula::lowerKernel(std::string_view tileIR,
   OwningOpRef<ModuleOp> source = parseSourceString<ModuleOp>(tileIR, &context);
   if (!source)
     return result;
+  CompileOptions own =
+      source->getOps<ModuleOp>().empty() ? options : adaptToChildren(options);
+  if (!options.dumpFolder.empty()) {
+    applyOptions(*source, own);
+    dumpSource(*source, options.dumpFolder);
+  }
   SmallVector<OwningOpRef<ModuleOp>> children;
   for (ModuleOp child :
        llvm::make_early_inc_range(source->getOps<ModuleOp>())) {
     child->remove();
     children.emplace_back(child);
   }
-  CompileOptions own = children.empty() ? options : adaptToChildren(options);
   std::unique_ptr<llvm::Module> module =
       lowerModule(source, own, blame, llvmContext, result.plan, result);
   if (!module)

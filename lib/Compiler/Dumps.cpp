@@ -4,6 +4,17 @@
 
 using namespace mlir;
 
+static void write(Operation *module, const Twine &path, const Twine &end = {}) {
+  std::error_code error;
+  llvm::raw_fd_ostream file(path.str(), error);
+  if (error) {
+    emitRemark(module->getLoc(), "the IR cannot be dumped: " + error.message());
+    return;
+  }
+  module->print(file, OpPrintingFlags().enableDebugInfo());
+  file << end;
+}
+
 namespace {
 class Dumper : public PassInstrumentation {
 public:
@@ -14,21 +25,19 @@ public:
 
   void runBeforePass(Pass *, Operation *module) override {
     if (!done)
-      write(module, "input");
+      dump(module, "input");
   }
-  void runAfterPass(Pass *, Operation *module) override { write(module, names[done++]); }
+  void runAfterPass(Pass *, Operation *module) override {
+    dump(module, names[done++]);
+  }
 
 private:
-  void write(Operation *module, StringRef name) {
-    std::error_code error;
-    llvm::raw_fd_ostream file(llvm::formatv("{0}/{1,0+2}-{2}.mlir", folder, done, name).str(), error);
-    if (error) {
-      emitRemark(module->getLoc(), "the IR cannot be dumped: " + error.message());
-      return;
-    }
-    module->print(file, OpPrintingFlags().enableDebugInfo());
-    file << "\n{-# external_resources: { mlir_reproducer: { pipeline: \"builtin.module("
-         << llvm::join(ArrayRef(names).drop_front(done), ",") << ")\" } } #-}\n";
+  void dump(Operation *module, StringRef name) {
+    write(module, llvm::formatv("{0}/{1,0+2}-{2}.mlir", folder, done, name),
+          "\n{-# external_resources: { mlir_reproducer: { pipeline: "
+          "\"builtin.module(" +
+              llvm::join(ArrayRef(names).drop_front(done), ",") +
+              ")\" } } #-}\n");
   }
 
   std::string folder;
@@ -39,4 +48,8 @@ private:
 
 void tegula::dumpEachStage(PassManager &passes, StringRef folder) {
   passes.addInstrumentation(std::make_unique<Dumper>(passes, folder));
+}
+
+void tegula::dumpSource(Operation *module, StringRef folder) {
+  write(module, folder + "/kernel.tile");
 }

@@ -15,7 +15,14 @@ using namespace mlir;
 using namespace tegula;
 
 namespace {
-struct PrintLLVM : PassWrapper<PrintLLVM, OperationPass<ModuleOp>> {
+template <typename Pass>
+struct ToolPass : PassWrapper<Pass, OperationPass<ModuleOp>> {
+  void getDependentDialects(DialectRegistry &registry) const override {
+    registry.insert<block::BlockDialect>();
+  }
+};
+
+struct PrintLLVM : ToolPass<PrintLLVM> {
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(PrintLLVM)
 
   StringRef getArgument() const override { return "print-llvm"; }
@@ -40,11 +47,11 @@ struct PrintLLVM : PassWrapper<PrintLLVM, OperationPass<ModuleOp>> {
 };
 
 /// Stands first in a pipeline, so that a reproducer has the flags too.
-struct SetOptions : PassWrapper<SetOptions, OperationPass<ModuleOp>> {
+struct SetOptions : ToolPass<SetOptions> {
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(SetOptions)
 
   SetOptions() = default;
-  SetOptions(const SetOptions &other) : PassWrapper(other) {}
+  SetOptions(const SetOptions &other) : ToolPass(other) {}
 
   StringRef getArgument() const override { return "set-options"; }
   StringRef getDescription() const override {
@@ -61,33 +68,62 @@ struct SetOptions : PassWrapper<SetOptions, OperationPass<ModuleOp>> {
     if (stages)
       block::setNumber(module, block::kStagesAttr, stages);
     if (!disabled.empty())
-      module->setAttr(block::kDisabledAttr,
-                      builder.getStrArrayAttr(llvm::to_vector_of<StringRef>(*disabled)));
+      module->setAttr(
+          block::kDisabledAttr,
+          builder.getStrArrayAttr(llvm::to_vector_of<StringRef>(*disabled)));
   }
 
   Option<std::string> target{*this, "target", llvm::cl::desc("The chip")};
-  Option<unsigned> warps{*this, "num-warps", llvm::cl::desc("A program's warps")};
-  Option<unsigned> stages{*this, "num-stages", llvm::cl::desc("A loop's stages")};
-  ListOption<std::string> disabled{*this, "disable", llvm::cl::desc("Optimisations to leave out")};
+  Option<unsigned> warps{*this, "num-warps",
+                         llvm::cl::desc("A program's warps")};
+  Option<unsigned> stages{*this, "num-stages",
+                          llvm::cl::desc("A loop's stages")};
+  ListOption<std::string> disabled{
+      *this, "disable", llvm::cl::desc("Optimisations to leave out")};
+};
+
+/// Null if `given` asks for nothing.
+template <typename Options>
+std::unique_ptr<Pass> createSetOptions(const Options &given) {
+  auto pass = std::make_unique<SetOptions>();
+  pass->target = std::string(given.target);
+  pass->warps = unsigned(given.warps);
+  pass->stages = unsigned(given.stages);
+  pass->disabled = llvm::to_vector_of<std::string>(given.disabled);
+  if (pass->target.empty() && !pass->warps && !pass->stages &&
+      pass->disabled.empty())
+    return nullptr;
+  return pass;
+}
+
+/// The options of `SetOptions`, as those of the pipeline.
+struct PipelineOptions : PassPipelineOptions<PipelineOptions> {
+  Option<std::string> target{*this, "target", llvm::cl::desc("The chip")};
+  Option<unsigned> warps{*this, "num-warps",
+                         llvm::cl::desc("A program's warps")};
+  Option<unsigned> stages{*this, "num-stages",
+                          llvm::cl::desc("A loop's stages")};
+  ListOption<std::string> disabled{
+      *this, "disable", llvm::cl::desc("Optimisations to leave out")};
 };
 
 /// The options of `SetOptions`, as flags of the tool.
 struct Flags {
-  llvm::cl::opt<std::string> target{"target", llvm::cl::value_desc("chip"),
-                                    llvm::cl::desc("Compile for this chip, such as sm_80 or gfx942")};
-  llvm::cl::opt<unsigned> warps{"num-warps", llvm::cl::desc("Give a program this many warps")};
-  llvm::cl::opt<unsigned> stages{"num-stages", llvm::cl::desc("Give loops this many stages")};
-  llvm::cl::list<std::string> disabled{"disable", llvm::cl::CommaSeparated, llvm::cl::value_desc("names"),
-                                       llvm::cl::desc("Leave these optimisations out")};
+  llvm::cl::opt<std::string> target{
+      "target", llvm::cl::value_desc("chip"),
+      llvm::cl::desc("Compile for this chip, such as sm_80 or gfx942")};
+  llvm::cl::opt<unsigned> warps{
+      "num-warps", llvm::cl::desc("Give a program this many warps")};
+  llvm::cl::opt<unsigned> stages{"num-stages",
+                                 llvm::cl::desc("Give loops this many stages")};
+  llvm::cl::list<std::string> disabled{
+      "disable", llvm::cl::CommaSeparated, llvm::cl::value_desc("names"),
+      llvm::cl::desc("Leave these optimisations out")};
 
   void prependTo(PassManager &manager) {
-    if (target.empty() && !warps && !stages && disabled.empty())
+    std::unique_ptr<Pass> pass = createSetOptions(*this);
+    if (!pass)
       return;
-    auto pass = std::make_unique<SetOptions>();
-    pass->target = target;
-    pass->warps = warps;
-    pass->stages = stages;
-    pass->disabled = ArrayRef<std::string>(disabled);
     SmallVector<std::string> others;
     for (Pass &other : manager.getPasses()) {
       llvm::raw_string_ostream text(others.emplace_back());
@@ -101,15 +137,17 @@ struct Flags {
 } // namespace
 
 static std::string writeOverview() {
-  std::string overview = "Tegula's optimiser\n\nexamples:\n"
+  std::string overview = "Tegula's optimiser\n\nexample:\n"
                          "  tegula-opt kernel.tile --simplify\n"
-                         "  tegula-opt kernel.tile --target=sm_80 --num-warps=8 --tile-to-block --print-llvm\n"
-                         "  tegula-opt 13-plan.mlir --run-reproducer\n\n"
+                         "  tegula-opt kernel.tile --target=sm_80 "
+                         "--num-warps=8 --tile-to-block --print-llvm\n"
+                         "  tegula-opt 14-plan.mlir --run-reproducer\n\n"
                          "--tile-to-block runs these passes, in this order:\n";
   OpPassManager pipeline;
   buildPipeline(pipeline);
   for (Pass &pass : pipeline.getPasses())
-    overview += llvm::formatv("  --{0,-20}{1}\n", pass.getArgument(), pass.getDescription());
+    overview += llvm::formatv("  --{0,-20}{1}\n", pass.getArgument(),
+                              pass.getDescription());
   return overview;
 }
 
@@ -122,12 +160,20 @@ int tegula::runOptimizerTool(int argc, char **argv) {
   registry.insert<tile::TileDialect, block::BlockDialect, func::FuncDialect,
                   arith::ArithDialect, math::MathDialect, scf::SCFDialect>();
   registerAllPasses();
+  PassPipelineRegistration<PipelineOptions>(
+      "tile-to-block", "Run every pass, in order",
+      [](OpPassManager &manager, const PipelineOptions &options) {
+        if (std::unique_ptr<Pass> pass = createSetOptions(options))
+          manager.addPass(std::move(pass));
+        buildPipeline(manager);
+      });
   registerCanonicalizerPass();
   registerCSEPass();
   PassRegistration<PrintLLVM>();
   PassRegistration<SetOptions>();
   Flags flags;
-  auto [input, output] = registerAndParseCLIOptions(argc, argv, writeOverview(), registry);
+  auto [input, output] =
+      registerAndParseCLIOptions(argc, argv, writeOverview(), registry);
 
   const MlirOptMainConfig given = MlirOptMainConfig::createFromCLOptions();
   MlirOptMainConfig config = given;
@@ -139,7 +185,8 @@ int tegula::runOptimizerTool(int argc, char **argv) {
   });
   std::string error;
   std::unique_ptr<llvm::MemoryBuffer> source = openInputFile(input, &error);
-  std::unique_ptr<llvm::ToolOutputFile> result = source ? openOutputFile(output, &error) : nullptr;
+  std::unique_ptr<llvm::ToolOutputFile> result =
+      source ? openOutputFile(output, &error) : nullptr;
   if (!result) {
     llvm::errs() << error << '\n';
     return EXIT_FAILURE;

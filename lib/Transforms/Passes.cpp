@@ -42,8 +42,4 @@ void tegula::buildPipeline(OpPassManager &manager) {
   manager.addPass(createLowerChannels());
 }
 
-void tegula::registerAllPasses() {
-  registerPasses();
-  PassPipelineRegistration<>("tile-to-block", "Run every pass, in order",
-                             buildPipeline);
-}
+void tegula::registerAllPasses() { registerPasses(); }

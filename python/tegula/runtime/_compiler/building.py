@@ -211,7 +211,7 @@ class Builder:
             raise
         finally:
             if options.dump_folder:
-                _dump(options.dump_folder, {"tile": request.tile_ir.encode(), **stages})
+                _dump(options.dump_folder, stages)
 
         name = _cache.digest(self.key, stages["plan"], tools, sample is None, large_arrays)
         entry = _cache.Entry(facts | {"name": name, "remarks": found, "usage": usage}, stages)
