@@ -7,6 +7,7 @@ import linecache
 import os
 import re
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 import torch
@@ -100,7 +101,10 @@ def check(program, stages=None):
     """How the program fails, or None. Each launch appends its block IR to `stages`."""
     kernel, stages = _define_kernel(program), [] if stages is None else stages
     failures = (_check_launch(kernel, program, launch, stages) for launch in program.launches)
-    return next(filter(None, failures), None)
+    # What the environment asks for has the last word.
+    variables = {"TEGULA_PLAN": program.plan, "TEGULA_DISABLE": program.disabled}
+    with mock.patch.dict(os.environ, {k: os.environ.get(k, v) for k, v in variables.items()}):
+        return next(filter(None, failures), None)
 
 
 def _statement_lists(tree):
@@ -158,6 +162,8 @@ def shrink(program, failure):
     any(attempt(program._replace(launches=(launch,))) for launch in program.launches)
     attempt(program._replace(launches=tuple(x._replace(grid=(1, 1)) for x in program.launches)))
     attempt(program._replace(is_child=False))
+    attempt(program._replace(plan=""))
+    attempt(program._replace(disabled=""))
     attempt(program._replace(num_stages=1))
     attempt(program._replace(num_warps=1))
     before = None

@@ -6,7 +6,7 @@ from random_kernels.statements import EXACT, MAX_ELEMENTS, Value, on_axis
 
 # For each analysis, the statements that try it hardest. A program that is aimed at it has just one.
 AIMS = {
-    "patterns": ("copy", "copy", "unpack", "promised"),
+    "contiguity": ("copy", "copy", "unpack", "promised"),
     "ranges": ("copy", "stream", "count_trips", "odd_numbers"),
     "aliasing": ("traffic", "traffic", "traffic", "passes"),
     "indexing": ("copy_far", "hashed", "near_end"),
@@ -51,7 +51,7 @@ class Generator(Hazards):
         return warps
 
     def small_matmul(self):
-        """The copy engine may fill its channel, but threads read the factors for themselves."""
+        """TMA may fill its channel, but threads read the operands for themselves."""
         self.is_plain = True
         self.load((self.pick(1, 16),))
         by_fma = "float32", "float32", ', input_precision="ieee"'

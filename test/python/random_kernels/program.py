@@ -42,10 +42,13 @@ class Program(NamedTuple):
     num_stages: int
     output_sizes: tuple[int, ...]  # For each of `OUTPUT_TYPES`.
     is_child: bool  # Whether another kernel launches it, on the chips that can.
+    plan: str  # For TEGULA_PLAN, so that the plans that the model passes over are tried too.
+    disabled: str  # For TEGULA_DISABLE.
 
     def __str__(self):
         options = f"num_warps={self.num_warps}, num_stages={self.num_stages}"
         options += ", through tl.launch" * self.is_child
+        options += f", TEGULA_PLAN='{self.plan}', TEGULA_DISABLE='{self.disabled}'"
         return "\n# ".join((self.source, options, *map(str, self.launches)))
 
 

@@ -24,6 +24,17 @@ EXACT = {"float8e4nv": 16, "float16": 2**11, "bfloat16": 2**8, "float32": 2**24,
 MAX_ELEMENTS = 4096
 MAX_OUTPUT = 2**18
 MAX_DEPTH = 2
+# The ways in which tiles reach their products, as TEGULA_PLAN asks for them.
+TRANSFERS = (
+    "stages=0",
+    "mbarriers=0 producer=0",
+    "mbarriers=1 producer=0",
+    "mbarriers=1 producer=0",
+    "producer=1 handover=0 persistent=0",
+    "producer=1 handover=1 persistent=0",
+    "producer=1 handover=0 persistent=1",
+    "producer=1 handover=1 persistent=1",
+)
 
 
 class Value(NamedTuple):
@@ -80,7 +91,19 @@ class Statements:
     def finish(self, warps):
         source = f"def kernel({', '.join(PARAMETERS)}):\n" + "\n".join(self.lines)
         stages, sizes = self.pick(1, 2, 3, 3, 3, 4), tuple(n + 32 for n in self.written.values())
-        return Program(source, self.launches(), warps, stages, sizes, self.advice.random() < 0.04)
+        is_child = self.advice.random() < 0.04
+        return Program(source, self.launches(), warps, stages, sizes, is_child, *self.insist())
+
+    def insist(self):
+        """What to demand of the planner, and what to leave out."""
+        draw = self.advice
+        entries = [draw.choice(TRANSFERS)]
+        if entries[0] != "stages=0":
+            entries += [f"stages={draw.randint(1, 5)}"] * (draw.random() < 0.5)
+            entries += [f"resident={draw.randint(1, 3)}"] * (draw.random() < 0.3)
+        plan = " ".join(entries) if draw.random() < 0.7 else ""
+        # A small kernel that is ganged has one warp, and would try no exchange between warps.
+        return plan, "gang" * (draw.random() < 0.5)
 
     def launches(self):
         """One that mostly suits the fast paths, and others that differ from it a little."""
