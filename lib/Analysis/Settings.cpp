@@ -12,6 +12,10 @@ ArrayRef<StringLiteral> tegula::getOptimizationNames() {
   return kNames;
 }
 
+/// What the planner describes each candidate by.
+constexpr StringLiteral kPlanFacts[] = {"stages",   "mbarriers",  "producer",
+                                        "handover", "persistent", "resident"};
+
 static std::optional<LaunchValues> readSample(ArrayRef<int64_t> numbers,
                                               size_t count) {
   if (!llvm::is_contained({count, count + 3, 3 * count + 3}, numbers.size()))
@@ -68,6 +72,13 @@ FailureOr<Settings> Settings::read(func::FuncOp kernel) {
                << "cannot disable " << name << "; the optimisations are "
                << llvm::join(getOptimizationNames(), ", ");
 
+  if (auto facts = module->getAttrOfType<DictionaryAttr>(block::kInsistedAttr))
+    for (NamedAttribute fact : facts)
+      if (!llvm::is_contained(kPlanFacts, fact.getName().getValue()))
+        return kernel.emitError()
+               << "cannot insist on " << fact.getName() << "; a plan has "
+               << llvm::join(ArrayRef(kPlanFacts), ", ");
+
   if (auto numbers =
           module->getAttrOfType<DenseI64ArrayAttr>(block::kSampleAttr)) {
     settings.sample = readSample(numbers, kernel.getNumArguments());
@@ -121,11 +132,13 @@ std::vector<Expression> Settings::getExpressions(StringRef name) const {
 
 void Settings::append(StringRef name, const Expression &expression) {
   Builder builder(module);
-  SetVector<Attribute> texts;
-  if (auto old = module->getAttrOfType<ArrayAttr>(name))
-    texts.insert_range(old);
-  texts.insert(builder.getStringAttr(expression.str()));
-  module->setAttr(name, builder.getArrayAttr(texts.getArrayRef()));
+  auto old = module->getAttrOfType<ArrayAttr>(name);
+  SmallVector<Attribute> texts(old ? old.getValue() : ArrayRef<Attribute>());
+  Attribute text = builder.getStringAttr(expression.str());
+  if (llvm::is_contained(texts, text))
+    return;
+  texts.push_back(text);
+  module->setAttr(name, builder.getArrayAttr(texts));
 }
 
 using Kind = Expression::Op;

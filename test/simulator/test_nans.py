@@ -63,7 +63,8 @@ def divide(x, y, out, skipped):
     tl.store(out + i, tl.where(i == skipped, 0, tl.where(b > 5, unused, quotient)))
 
 
-def test_the_nan_that_arrives_is_blamed_and_not_an_earlier_one():
+def test_the_nan_that_arrives_is_blamed_and_not_an_earlier_one(monkeypatch):
+    monkeypatch.setenv("TEGULA_DISABLE", "gang")  # Then each element has a thread of its own.
     x, y, out = np.ones((3, 128), np.float32)
     x[3], y[3], x[90], y[90] = 0, 0, INF, INF
     y[90] = -INF

@@ -1,6 +1,7 @@
 """Takes each barrier, wait and fence out of compiled kernels in turn. The simulator must object."""
 
 import functools
+import itertools
 import re
 
 import numpy as np
@@ -24,6 +25,9 @@ ORDINARY_ACCESS = re.compile(
 )
 GLOBAL_ACCESS = re.compile(r"(load|store) .*ptr addrspace\(1\)|buffer\.(load|store)")
 ASYNCHRONOUS_READ = re.compile(r"wgmma\.mma_async|cp\.async\.bulk\.tensor")
+MBARRIER = re.compile(r"mbarrier\.")
+BLOCK_MEETS = re.compile(r"barrier\.cta\.sync\.aligned\.all")
+SLOT_READ = re.compile(r"wgmma\.mma_async|ld\.shared|ldmatrix|load .*ptr addrspace\(3\)")
 LANES_MEET = re.compile(r"bar\.(warp\.)?sync|barrier\.cta\.sync|amdgcn\.(s|wave)\.barrier")
 
 
@@ -44,10 +48,27 @@ def is_unnecessary(lines, number):
     # Ahead of an access to global memory, a barrier may serve arrays that overlap. These do not.
     if "s.barrier" in line or '"workgroup"' in line:
         return comes_first(after, GLOBAL_ACCESS, ORDINARY_ACCESS)
-    # One proxy fence serves all the writes before it.
+    # So does this fence, which has a test of its own.
+    if "fence.proxy.async.global" in line:
+        return True
+    # One proxy fence serves all the writes before it, and so does one barrier.
     if "fence.proxy.async" in line:
         return comes_first(after, re.compile("fence.proxy.async"), ASYNCHRONOUS_READ)
+    if BLOCK_MEETS.search(line):
+        return any(map(BLOCK_MEETS.search, itertools.takewhile(is_quiet, after))) or any(
+            map(BLOCK_MEETS.search, itertools.takewhile(is_quiet, before))
+        )
+    if "mbarrier.try_wait" in line:
+        # A fill need not wait for a free slot if no thread has read one since the whole block met.
+        if comes_first(after, re.compile("expect_tx"), INSTRUCTION):
+            return comes_first(before, BLOCK_MEETS, SLOT_READ)
+        # Nor need a lone warp wait for the program that it has itself just posted.
+        return comes_first(before, re.compile(r"mbarrier\.arrive\..*\(i1 true,"), MBARRIER)
     return False
+
+
+def is_quiet(line):
+    return not (ORDINARY_ACCESS.search(line) or MBARRIER.search(line) or "wgmma" in line)
 
 
 def removals(llir):
@@ -65,17 +86,32 @@ def removals(llir):
         yield number, "\n".join([*lines[:number], rest, *lines[number + 1 :]])
 
 
+# The target, the plan, and how to launch. Nobody waits for the release of the last slots unless
+# another tile follows.
+CASES = {
+    "producer": ("sm_90a", "stages=3 producer=1 persistent=0", {"persists": True}),
+    "strided": ("sm_90a", "stages=3 producer=1 persistent=1", {}),
+    "queued": ("sm_90a", "stages=3 producer=1 persistent=1", {"uneven": True}),
+    "mbarriers": ("sm_90a", "stages=3 producer=0 mbarriers=1", {"persists": True}),
+    "copy-groups": ("sm_90a", "stages=3 producer=0 mbarriers=0", {}),
+    "sm_80": ("sm_80", "stages=3", {}),
+    "gfx942": ("gfx942", "", {}),
+}
+
+
 @pytest.mark.parametrize(
-    ("target", "disabled"), [("sm_90a", ""), ("sm_90a", "roles"), ("sm_80", ""), ("gfx942", "")]
+    ("name", "case"),
+    [
+        *(("matmul", case) for case in CASES),
+        *(("attention", case) for case in CASES if case != "queued"),
+        *(("reduction", case) for case in ("strided", "sm_80", "gfx942")),
+    ],
 )
-@pytest.mark.parametrize("name", ["matmul", "attention", "reduction"])
-def test_every_removal_is_caught(name, target, disabled, monkeypatch):
+def test_every_removal_is_caught(name, case, monkeypatch):
+    target, plan, options = CASES[case]
     monkeypatch.setenv("TEGULA_TARGET", target)
-    monkeypatch.setenv("TEGULA_DISABLE", disabled)
-    launch = getattr(tiled_kernels, name)
-    if name != "reduction" and (target, disabled) == ("sm_90a", ""):
-        # Nobody waits for the release of a producer's last slots unless another tile follows.
-        launch = functools.partial(launch, persists=True)
+    monkeypatch.setenv("TEGULA_PLAN", plan)
+    launch = functools.partial(getattr(tiled_kernels, name), **options)
     kernel = launch()
     caught, missed = 0, []
     for number, llir in removals(kernel.asm["llir"]):
@@ -116,3 +152,26 @@ def test_atomics_that_do_not_commute_need_their_barrier(second, target, monkeypa
             continue
         with pytest.raises(tegula.SimulationError, match="not ordered with another of the same"):
             update_twice[(1,)](x, second)
+
+
+@tegula.jit
+def square_in_place(x, out, steps):
+    at = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)
+    tl.store(x + at, 1)
+    total = tl.zeros((64, 64), tl.float32)
+    for step in range(steps):
+        tile = tl.load(x + step * 4096 + at)
+        total = tl.dot(tile, tile, total)
+    tl.store(out + at, total)
+
+
+def test_tma_needs_a_fence_to_read_what_threads_wrote(monkeypatch):
+    monkeypatch.setenv("TEGULA_TARGET", "sm_90a")
+    monkeypatch.setenv("TEGULA_PLAN", CASES["mbarriers"][1])
+    x, out = np.zeros((3, 64, 64), np.float16), np.zeros((64, 64), np.float32)
+    kernel = square_in_place[(1,)](x, out, 3)
+    assert set(out.flat) == {64}
+    llir = kernel.asm["llir"].replace("fence.proxy.async.global;", "")
+    monkeypatch.setattr(kernel, "_simulation", _native.Simulation(llir.encode(), kernel._variant))
+    with pytest.raises(tegula.SimulationError, match="fence"):
+        square_in_place[(1,)](x, out, 3)

@@ -5,13 +5,17 @@ import numpy as np
 import tegula
 import tegula.language as tl
 
+# More than the simulator has room for persistent blocks.
+TILES = 7
+
 
 @tegula.jit
-def _matmul(tile, a, b, c, M, N, K, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
+def _matmul(tile, a, b, c, M, N, K, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr,
+            UNEVEN: tl.constexpr = False):  # fmt: skip
     m = tile * BM + tl.arange(0, BM)[:, None]
     n = tl.program_id(1) * BN + tl.arange(0, BN)[None, :]
     total = tl.zeros((BM, BN), tl.float32)
-    for start in range(0, K, BK):
+    for start in range(0, K + tile % 2 * BK if UNEVEN else K, BK):
         k = start + tl.arange(0, BK)
         left = tl.load(a + m * K + k[None, :], mask=(m < M) & (k[None, :] < K), other=0.0)
         right = tl.load(b + k[:, None] * N + n, mask=(k[:, None] < K) & (n < N), other=0.0)
@@ -58,27 +62,28 @@ def _each_tile(BODY: tl.constexpr, arguments, tiles, SIZES: tl.constexpr, PERSIS
 
 
 def _launch(body, arguments, sizes, persists):
-    """With `persists`, a program takes several of the five tiles, and so reuses its buffers."""
-    return _each_tile[(2 if persists else 5,)](body, arguments, 5, sizes, persists, num_warps=8)
+    """With `persists`, a program takes several tiles, and so reuses its buffers."""
+    grid = (3 if persists else TILES,)
+    return _each_tile[grid](body, arguments, TILES, sizes, persists, num_warps=8)
 
 
 def _random(*shape):
     return np.random.default_rng(0).standard_normal(shape).astype(np.float16)
 
 
-def matmul(persists=False):
+def matmul(persists=False, uneven=False):
     # A loop that is shorter than its pipeline takes other paths.
-    for M, N, K in (600, 56, 200), (600, 56, 24):
+    for M, N, K in (128 * TILES - 40, 56, 200), (128 * TILES - 40, 56, 24):
         a, b, c = _random(M, K), _random(K, N), np.empty((M, N), np.float16)
-        kernel = _launch(_matmul, (a, b, c, M, N, K), (128, 64, 32), persists)
+        kernel = _launch(_matmul, (a, b, c, M, N, K), (128, 64, 32, uneven), persists)
         np.testing.assert_allclose(c, a.astype(float) @ b, rtol=2e-3, atol=1e-3)
     return kernel
 
 
 def attention(persists=False):
-    q, k, v = _random(3, 640, 32)
+    q, k, v = _random(3, 128 * TILES, 32)
     for length in 160, 32:
-        out = np.empty_like(q)
+        out = np.empty_like(q, np.float32)
         kernel = _launch(_attention, (q, k, v, out, length), (32, 128, 32), persists)
         weights = np.exp(q.astype(float) @ k[:length].T)
         expected = weights / weights.sum(axis=1, keepdims=True) @ v[:length]

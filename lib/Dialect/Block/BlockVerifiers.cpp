@@ -203,8 +203,21 @@ LogicalResult FillOp::verify() {
 }
 
 LogicalResult WaitOp::verify() {
-  return success(succeeded(verifyChannel(*this)) &&
-                 succeeded(verifyIsReleased(getSlot(), getChannel())));
+  if (failed(verifyChannel(*this)) ||
+      failed(verifyIsReleased(getSlot(), getChannel())))
+    return failure();
+  auto release = dyn_cast<ReleaseOp>(*getSlot().user_begin());
+  SetVector<Value> buffers(getBuffers().begin(), getBuffers().end());
+  for (size_t next = 0; release && next < buffers.size(); ++next) {
+    for (Operation *user : buffers[next].getUsers()) {
+      Operation *outer = (*this)->getBlock()->findAncestorOpInBlock(*user);
+      if (isa<ViewOp>(user))
+        buffers.insert_range(user->getResults());
+      else if (outer && release->isBeforeInBlock(outer))
+        return emitOpError("gives a buffer that is used after its release");
+    }
+  }
+  return success();
 }
 
 LogicalResult ReleaseOp::verify() { return verifyChannel(*this); }

@@ -99,6 +99,7 @@ public:
       if (argument->getType()->getPrimitiveSizeInBits() == 32 &&
           !isPredicate(multiply, argument))
         operands.insert(argument);
+    overwrites = !is_contained(findTiedArguments(multiply), true);
     worklist.emplace_back(multiply, operands);
     while (!worklist.empty()) {
       auto [from, values] = worklist.pop_back_val();
@@ -130,6 +131,8 @@ private:
          at = at->getPrevNode()) {
       if (runs(at, "wgmma.fence"))
         return false;
+      if (overwrites && runs(at, "wgmma.wait_group"))
+        return true;
       if (!values.erase(at) || isMultiply(at))
         continue;
       if (!onlyRenames(at) && !pinsOperands(at) &&
@@ -149,6 +152,8 @@ private:
     return block->isEntryBlock();
   }
 
+  /// If so, its results may take registers that a wait has let threads read.
+  bool overwrites = false;
   SmallVector<std::pair<const Instruction *, Values>, 2> worklist;
   DenseSet<std::pair<const BasicBlock *, const BasicBlock *>> edges;
 };

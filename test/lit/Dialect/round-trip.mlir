@@ -18,18 +18,18 @@ func.func @accesses(%p: tensor<8x!tile.ptr<f32>>, %live: tensor<8xi1>, %fill: te
 // CHECK-LABEL: func @roles
 // CHECK: %[[RING:.*]] = block.channel between_roles
 // CHECK: block.roles warps [4, 1] registers [0, 0]
-// CHECK:   block.wait %[[RING]]
-// CHECK:   block.release %[[RING]]
-// CHECK:   block.copy_window #window[%{{.*}}, %{{.*}}] to %{{.*}} common
+// CHECK:   %[[SLOT:.*]], %{{.*}} = block.wait %[[RING]]
+// CHECK:   block.release %[[SLOT]] of %[[RING]]
+// CHECK:   block.tma_load #window[%{{.*}}, %{{.*}}] to %{{.*}} common
 func.func @roles(%x: !tile.ptr<f16>, %at: i32, %both: i1) {
   %ring = block.channel between_roles : !ring
   block.roles warps [4, 1] registers [0, 0] {
-    %tile = block.wait %ring : !ring
-    block.release %ring : !ring
+    %full, %tile = block.wait %ring : !ring
+    block.release %full of %ring : !ring
   }, {
     block.fill %ring : !ring {
     ^bb0(%slot: !slot):
-      block.copy_window #array[%at, %at] to %slot common %both : !slot
+      block.tma_load #array[%at, %at] to %slot common %both : !slot
     }
   }
   return

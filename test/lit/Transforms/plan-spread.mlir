@@ -1,8 +1,9 @@
-// RUN: sed 's/LENGTH/65536/g' %s | tegula-opt --spread-programs | FileCheck %s --check-prefix=LONG
-// RUN: sed 's/LENGTH/16384/g' %s | tegula-opt --spread-programs | FileCheck %s --check-prefix=SHORT
+// RUN: sed 's/LENGTH/65536/g' %s | tegula-opt --plan | FileCheck %s --check-prefix=LONG
+// RUN: sed 's/LENGTH/16384/g' %s | tegula-opt --plan | FileCheck %s --check-prefix=SHORT
 
-// LONG: block.spread = 8
-// SHORT-NOT: block.spread
+// LONG: #block.plan<warps = 32, {{.*}} cluster = 8, spread = true>
+// SHORT: #block.plan<warps = 16,
+// SHORT-NOT: spread
 module attributes {block.sample = array<i64: 4096, 1, 1, 1>, block.warps = 16} {
   func.func @row(%out: !tile.ptr<i32>) {
     %row = tile.iota : tensor<LENGTHxi32>

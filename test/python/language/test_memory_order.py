@@ -1,5 +1,7 @@
 """A program's accesses take effect in the order written, whichever threads make them."""
 
+import re
+
 import numpy as np
 import pytest
 import torch
@@ -75,7 +77,8 @@ def test_arguments_may_overlap(shift, rows):
     apart = copy_rows[(1,)](whole[256:].clone(), zeros(2048), rows)
     copy_rows[(1,)](whole[256:], whole[256 + shift :], rows)
     assert_same(whole, expected)
-    assert "tile.barrier" not in apart.asm["block"].partition("scf.for")[2].partition("yield")[0]
+    loops = re.findall(r"^( +)scf\.for(.*?)^\1}", apart.asm["block"], re.DOTALL | re.MULTILINE)
+    assert bool(loops) == (rows > 1) and not any("tile.barrier" in body for _, body in loops)
 
 
 @tegula.jit

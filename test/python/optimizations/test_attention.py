@@ -54,12 +54,17 @@ def check(size, lengths=None, has_bias=False, width=128, **options):
 
 
 @pytest.mark.parametrize("size", [8, 32, 64, 136])
-def test_grouped_heads_and_any_number_of_trips(size, expect):
+def test_grouped_heads_and_any_number_of_iterations(size, expect):
     expect(check(size), "pending 1", "tma_load", "order = strided", without=["async_copy %"])
 
 
+@pytest.mark.parametrize("lengths", [None, [0, 1, 136, 70]], ids=["even", "ragged"])
+def test_each_plan(lengths, plan, expect):
+    expect(check(136, lengths))
+
+
 def test_ragged_lengths(expect):
-    expect(check(136, [0, 1, 136, 70]), "pending 1", without=["order = strided"])
+    expect(check(136, [0, 1, 136, 70]), "pending 1", "order = queued")
 
 
 def test_a_bias(expect):
@@ -67,11 +72,12 @@ def test_a_bias(expect):
 
 
 @pytest.mark.parametrize(("warps", "stages"), [(4, 2), (8, 2), (16, 3), (8, 1), (2, 3)])
-def test_each_number_of_warps(warps, stages, expect):
+def test_each_number_of_warps(warps, stages, insist, expect):
+    insist(stages=stages)
     expect(check(104, width=64, num_warps=warps, num_stages=stages))
 
 
-@pytest.mark.parametrize("disabled", ["rotate", "roles"])
+@pytest.mark.parametrize("disabled", ["rotate", "overlap"])
 def test_without_rotation(disabled, monkeypatch, expect):
     monkeypatch.setenv("TEGULA_DISABLE", disabled)
     expect(check(104), without=["pending 1"])

@@ -13,7 +13,29 @@ import tegula
 import tegula.language as tl
 from tiles import DEVICE, assert_same, integers, random_bits
 
-OPTIMIZATIONS = ["vectorize", "pipeline", "windows", "roles", "persist", "overlap", "window-stores"]
+# What each optimisation, and each plan, leaves in block IR.
+OPTIMIZATIONS = {
+    "vectorize": "width 8",
+    "pipeline": "block.buffer_at",
+    "windows": "tma_load",
+    "roles": "block.roles",
+    "persist": "order = strided",
+    "overlap": "block.await pending 1",
+    "window-stores": "tma_store",
+}
+PLAN_TRACES = {
+    "specialized": {
+        "block.roles",
+        "order = strided",
+        "tma_load",
+        "tma_store",
+        "producer_registers",
+    },
+    "producer": {"block.roles", "tma_load", "tma_store"},
+    "mbarriers": {"tma_load"},
+    "copy-groups": {"block.await_copies"},
+    "registers": {"tile.load"},
+}
 
 
 def matrix(*shape, dtype=torch.float16, seed=0):
@@ -56,12 +78,15 @@ def multiply(a, b, c=None, tile=(128, 256, 32), fill=0.0, keep_wrapped=False, **
 
 
 @pytest.mark.parametrize("depth", [0, 8, 32, 64, 200])
-def test_any_number_of_trips(depth, expect):
+def test_any_number_of_iterations(depth, plan, expect):
     a, b = matrix(300, 256)[:, :depth], matrix(256, 192, seed=1)[:depth]
     c, kernel = multiply(a, b)
     assert_same(c, product(a, b))
     if depth:
-        expect(kernel, "tma_load", "tma_store", "order = strided", "pending 1")
+        traces = PLAN_TRACES[plan]
+        expect(kernel, *traces, without=set.union(*PLAN_TRACES.values()) - traces)
+    if depth and "tma_load" in PLAN_TRACES[plan]:
+        expect(kernel, "block.await pending 1")
 
 
 @pytest.mark.parametrize("left_is_transposed", [False, True])
@@ -91,7 +116,8 @@ def test_each_order_in_memory(left_is_transposed, right_is_transposed, dtype, ex
     ids=str,
 )
 @pytest.mark.parametrize("stages", [1, 2])
-def test_each_tiling(tile, warps, stages, expect):
+def test_each_tiling(tile, warps, stages, insist, expect):
+    insist(stages=stages)
     if os.getenv("TEGULA_TARGET", "").startswith("gfx9"):
         warps = min(warps, 16)  # The same 1,024 threads.
     a, b = matrix(tile[0] + 3, 72), matrix(72, tile[1] + 8, seed=1)
@@ -102,15 +128,26 @@ def test_each_tiling(tile, warps, stages, expect):
 
 @pytest.mark.parametrize("disabled", OPTIMIZATIONS)
 def test_each_optimization_can_be_left_out(disabled, monkeypatch, expect):
-    monkeypatch.setenv("TEGULA_DISABLE", disabled)
     a, b = matrix(260, 136), matrix(136, 136, seed=1)
+    monkeypatch.setenv("TEGULA_DISABLE", "windows" if disabled == "vectorize" else "")
+    expect(multiply(a, b)[1], OPTIMIZATIONS[disabled])
+    monkeypatch.setenv("TEGULA_DISABLE", disabled)
     c, kernel = multiply(a, b)
     assert_same(c, product(a, b))
-    traces = ["width 8", "channel", "window", "block.roles", "persistent =", "pending 1", "store_w"]
-    expect(kernel, without=[traces[OPTIMIZATIONS.index(disabled)].replace("window", "tma_load")])
+    expect(kernel, without=[OPTIMIZATIONS[disabled]])
 
 
-def test_a_slot_is_not_refilled_while_it_is_being_read(expect):
+def test_a_plan_has_only_known_entries(insist):
+    insist(stage=2)
+    with pytest.raises(
+        tegula.CompilationError, match='cannot insist on "stage"; a plan has stages'
+    ):
+        multiply(matrix(128, 64), matrix(64, 128))
+
+
+@pytest.mark.parametrize("producer", [0, 1])
+def test_a_slot_is_not_refilled_while_it_is_being_read(producer, insist, expect):
+    insist(stages=2, producer=producer)
     a, b = matrix(128, 256, dtype=torch.float64), matrix(64, 256, dtype=torch.float64, seed=1).T
     c, kernel = multiply(a, b, tile=(64, 64, 16), num_warps=4, num_stages=2)
     assert_same(c, product(a, b))
@@ -194,15 +231,15 @@ def test_no_load_passes_a_barrier(expect):
     x, w = matrix(5, 64, 64), torch.eye(64, device=DEVICE).half().roll(1, 1)
     kernel = powers[(1,)](x, x, w, 4)
     assert_same(x[4], x[0].roll(4, 1).cpu())
-    expect(kernel, without=["channel"])
+    expect(kernel, without=["block.buffer_at"])
 
 
 def test_overlapping_arguments_get_a_variant_of_their_own(expect):
     x, y, w = matrix(4, 64, 64), matrix(4, 64, 64, seed=1), matrix(64, 64, seed=2)
     expected = product(x, w).half()
-    expect(products[(1,)](x, y, w, 4), "tma_load")
+    expect(products[(1,)](x, y, w, 4), "tma_load", without=["tile.load"])
     assert_same(y, expected)
-    expect(products[(1,)](x, x, w, 4), without=["tma_load"])
+    expect(products[(1,)](x, x, w, 4), "tile.load")
     assert_same(x, expected)
 
 
@@ -289,9 +326,7 @@ def experts(x, weights, tokens, choices, out, K):
     tl.store(out + rows[:, None] * 64 + n, total)
 
 
-@pytest.mark.parametrize("disabled", ["", "roles"])
-def test_gathered_rows_and_chosen_matrices(disabled, monkeypatch, expect):
-    monkeypatch.setenv("TEGULA_DISABLE", disabled)
+def test_gathered_rows_and_chosen_matrices(plan, expect):
     x, weights = matrix(192, 160), matrix(2, 160, 64, seed=1)
     tokens = torch.randperm(192, generator=torch.Generator().manual_seed(0), device="cpu")
     out, expected = torch.zeros(192, 64, device=DEVICE), torch.zeros(192, 64)
@@ -300,7 +335,7 @@ def test_gathered_rows_and_chosen_matrices(disabled, monkeypatch, expect):
     expected[tokens[:64]] = product(x.cpu()[tokens[:64]], weights[1])
     expected[tokens[128:]] = product(x.cpu()[tokens[128:]], weights[0])
     assert_same(out, expected)
-    expect(kernel, "async_copy %")
+    expect(kernel, *["async_copy %"] * (plan != "registers"))
 
 
 @tegula.jit
@@ -316,13 +351,13 @@ def chained_pages(x, following, out, steps):
 
 
 @pytest.mark.parametrize("steps", [0, 1, 2, 4])
-def test_a_prefetch_reads_nothing_past_the_last_iteration(steps, expect):
+def test_a_prefetch_reads_nothing_past_the_last_iteration(steps, plan, expect):
     x, out = matrix(4, 16, 16), torch.empty(16, 16, device=DEVICE)
     following = torch.tensor([2, 1 << 20, 3, 1], dtype=torch.int32, device=DEVICE)
     kernel = chained_pages[(1,)](x, following, out, steps)
     assert_same(out, product(x, x)[[0, 2, 3, 1][:steps]].sum(0))
-    if steps != 1:
-        expect(kernel, "async_copy %")
+    if steps != 1 and plan != "registers":
+        expect(kernel, "block.buffer_at")
 
 
 @tegula.jit
@@ -359,12 +394,13 @@ def scale_each_product(a, b, scales, c, K):
     tl.store(c + m[:, None] * 64 + k, total)
 
 
-def test_sums_that_are_kept_by_arithmetic_get_the_producers_registers(expect):
+def test_sums_that_are_kept_by_arithmetic_get_the_producers_registers(insist, expect):
+    insist(resident=2)
     a, b, scales = matrix(128, 192), matrix(192, 64), matrix(3, dtype=torch.float32, seed=1)
     c = torch.empty(128, 64, device=DEVICE)
     kernel = scale_each_product[(1,)](a, b, scales, c, 192)
     assert_same(c, product(a * scales.repeat_interleave(64), b))
-    expect(kernel, "resident = 2")
+    expect(kernel, "resident = 2", "producer_registers = 24")
 
 
 @tegula.jit

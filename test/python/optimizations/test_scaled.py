@@ -22,7 +22,8 @@ def linear(x, weights, scales, out, steps, FORMAT: tl.constexpr):
 @pytest.mark.parametrize(
     ("format", "dtype"), [("bf16", torch.bfloat16), ("e4m3", torch.float8_e4m3fn)]
 )
-def test_weights_never_return_to_shared_memory(format, dtype, expect):
+def test_weights_never_return_to_shared_memory(format, dtype, insist, expect):
+    insist(producer=0, handover=0, persistent=0)
     x = integers((3, 32, 128), -2, 2, dtype)
     weights = integers((3, 128, 64), 0, 255, torch.uint8)
     scales = integers((3, 128, 4), 126, 128, torch.uint8)
@@ -35,6 +36,6 @@ def test_weights_never_return_to_shared_memory(format, dtype, expect):
     assert_same(
         out, (x.float() @ (torch.cat([magnitudes, -magnitudes])[fields] * factors).mT).sum(0)
     )
-    expect(kernel, "wgmma", "held(", without=["arith.addf", "buffer<tensor<128x128xbf16>"])
+    expect(kernel, "wgmma", without=["arith.addf", "buffer<tensor<128x128xbf16>"])
     if kernel.metadata.target == "sm_90a":
         assert "st.shared.b16" not in kernel.asm["ptx"]
