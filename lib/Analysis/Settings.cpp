@@ -13,8 +13,9 @@ ArrayRef<StringLiteral> tegula::getOptimizationNames() {
 }
 
 /// What the planner describes each candidate by.
-constexpr StringLiteral kPlanFacts[] = {"stages",   "mbarriers",  "producer",
-                                        "handover", "persistent", "resident"};
+constexpr StringLiteral kPlanFacts[] = {"stages",    "mbarriers",  "producer",
+                                        "handover",  "persistent", "resident",
+                                        "pipelined", "tma"};
 
 static std::optional<LaunchValues> readSample(ArrayRef<int64_t> numbers,
                                               size_t count) {
