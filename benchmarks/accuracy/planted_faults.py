@@ -34,10 +34,12 @@ FAULTS = {
         "sm_90a", "lib/Transforms/Memory/InsertBarriers.cpp",
         "grew = state.merge(inner)", "grew = false",
     ),
-    "early-wait": ("sm_80", "lib/Lowering/Channels.cpp", "getSlots() - 2", "getSlots() - 1"),
+    "early-wait": (
+        "sm_80", "lib/Transforms/Channels/LowerChannels.cpp", "channel.slots - 2", "channel.slots - 1",
+    ),
     "no-fence-before-refill": (
-        "sm_90a", "lib/Lowering/Channels.cpp",
-        "isReadIntoRegisters(op.getChannel().getDefiningOp())", "false",
+        "sm_90a", "lib/Transforms/Channels/LowerChannels.cpp",
+        "channel.hasTma && channel.isReadIntoRegisters", "false",
     ),
     "reverse-scan": ("sm_90a", "lib/Lowering/Combining.cpp", "reverse ? varying : 0", "0"),
     "copies-counted": ("sm_90a", "lib/Lowering/Combining.cpp", "e.both(exists, isCounter)", "exists"),
@@ -82,6 +84,21 @@ FAULTS = {
     "cast-is-poison": (
         "sm_90a", "lib/Lowering/Elementwise.cpp",
         "  if (!integer)\n", "  if (!integer)\n    return ir.CreateFPToSI(value, type);\n  if (!integer)\n",
+    ),
+    "poll-is-dropped": (
+        "sm_90a", "lib/Transforms/Memory/FindPolls.cpp", "setIsVolatile(true)", "setIsVolatile(false)",
+    ),
+    "load-passes-poll": (
+        "sm_90a", "lib/Analysis/MemoryOrder.cpp", "return orders ?", "return orders && ends ?",
+    ),
+    "release-covers-one-thread": (
+        "sm_90a", "lib/Transforms/Memory/InsertBarriers.cpp", " || (second && second.releases())", "",
+    ),
+    "tile-releases-nothing": (
+        "sm_90a", "lib/Lowering/GlobalMemory.cpp", "isFenced && op.releases()", "false",
+    ),
+    "zero-loses-its-sign": (
+        "sm_90a", "python/tegula/language/_literals.py", "repr(value)", "repr(value + 0.0)",
     ),
     "exp-flushes": ("sm_90a", "lib/Lowering/Elementwise.cpp", '"subnormal_exp2"', '"exp2"'),
 }  # fmt: skip

@@ -30,6 +30,7 @@ FEATURES = {
     "ganged": r"order = ganged",
     "multicast": r"block\.tma_load.* common ",
     "spread": r"spread = true",
+    "branch on alignment": r"(?s)scf\.if(?:(?!scf\.).)*each_multiple_of",
     "child": r"tile\.launch",
     "far offsets": r"134217728> : tensor<[\dx]*i64",
 }

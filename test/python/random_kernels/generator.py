@@ -6,9 +6,10 @@ from random_kernels.statements import EXACT, MAX_ELEMENTS, Value, on_axis
 
 # For each analysis, the statements that try it hardest. A program that is aimed at it has just one.
 AIMS = {
-    "contiguity": ("copy", "copy", "unpack", "promised"),
+    "contiguity": ("copy", "copy", "unpack", "promised", "loaded_start"),
     "ranges": ("copy", "stream", "count_trips", "odd_numbers"),
     "aliasing": ("traffic", "traffic", "traffic", "passes"),
+    "order": ("relay",),
     "indexing": ("copy_far", "hashed", "near_end"),
     "windows": ("small_matmul", "running_product"),
     "extents": ("padded_product",),
@@ -20,8 +21,8 @@ class Generator(Hazards):
 
     def generate(self, aim=None):
         shares = {
-            self.mixture: 62, self.matmul: 15, self.small_matmul: 8, self.attention: 12.5,
-            self.long_rows: 0.5, self.running_product: 2,
+            self.mixture: 60, self.matmul: 15, self.small_matmul: 8, self.attention: 12.5,
+            self.long_rows: 0.5, self.running_product: 2, self.relay: 2,
         }  # fmt: skip
         if aim:
             self.is_large = aim == "indexing" and self.chance(0.7)
@@ -152,6 +153,10 @@ class Generator(Hazards):
                 self.start() if self.oddly(1) else "0",
             ),
         )
+        if self.advice.random() < 0.15:  # Such as a sequence's length, which may be none.
+            limit = self.let(f"tl.load(in_int32 + MIDDLE + pid + {self.names}) % 140", "o")
+        if self.advice.random() < 0.15:
+            origin = self.let(f"tl.load(in_int32 + MIDDLE - pid - {self.names}) % 5 * 16", "o")
         is_k_dense = self.chance(0.6)
         if is_left and self.oddly(0.15):
             patches = self.image_patches(type)

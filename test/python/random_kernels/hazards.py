@@ -1,6 +1,6 @@
 """Writes what a compiler gets silently wrong: order in memory, hints, hashes and odd numbers."""
 
-from random_kernels.program import SCALARS
+from random_kernels.program import SCALARS, UNWRITTEN
 from random_kernels.rows import Rows
 from random_kernels.statements import Value, on_axis
 
@@ -9,7 +9,8 @@ class Hazards(Rows):
     def kinds(self):
         kinds = {
             self.traffic: 1.5, self.promised: 1, self.hashed: 0.7, self.odd_numbers: 0.7,
-            self.near_end: self.is_large, self.count_trips: 0.3,
+            self.near_end: self.is_large, self.count_trips: 0.3, self.loaded_start: 0.7,
+            self.lookups: 0.4,
         }  # fmt: skip
         return super().kinds() | (kinds if self.depth < 2 else {})
 
@@ -56,6 +57,56 @@ class Hazards(Rows):
         for _ in range(self.pick(0, 1)):
             access("0")
         self.store(state)
+
+    def relay(self):
+        """Each program waits for the one before it, and multiplies the tile that it has left."""
+        width, line = self.pick(1, 1, 32, 1024), self.let("tl.arange(0, 64)", "i")
+        tiles = f"out_float16 + {self.reserve('float16', 4096 * self.programs)} + pid * 4096"
+        flags = f"out_int32 + {self.reserve('int32', width * self.programs)} + pid * {width}"
+        flags += f" + tl.arange(0, {width})" * (width > 1)
+        at = self.let(f"{line}[:, None] * 64 + {line}", "i")
+        right = f"tl.load(in_float16 + MIDDLE + {at})"
+        acc = self.let(f"tl.cast({right}, tl.float32)", "v")
+        with self.nested("if tl.program_id(0) > 0:"):
+            acquire = f'tl.atomic_add({flags} - {width}, 0, sem="acquire")'
+            poll = self.pick(acquire, f"tl.load({flags} - {width})")
+            with self.nested(f"while {f'tl.min({poll})' if width > 1 else poll} == {UNWRITTEN}:"):
+                self.line("pass")
+            if poll != acquire:
+                self.line(acquire)
+            with self.nested("for _ in range((b & 1) + 1):"):
+                self.line(f"{acc} = tl.dot(tl.load({tiles} - 4096 + {at}), {right}, {acc})")
+        with self.nested(self.pick("if pid >= 0:", "for _ in range(tl.minimum(a * a + 1, 1)):")):
+            self.line(
+                f"tl.store({tiles} + {at}, tl.cast(tl.cast({acc}, tl.int32) % 4, tl.float16))"
+            )
+            self.line(f'tl.atomic_{self.pick("add", "xchg")}({flags}, 99, sem="release")')
+        return self.pick(2, 4, 4, 8)
+
+    def loaded_start(self):
+        """A row whose offset, or whose very address, is aligned in only some of the programs."""
+        extent, type = self.pick(512, 1024, 2048), self.pick("int8", "int16", "int32")
+        if (cell := self.reserve("int64", self.programs)) is None:
+            return
+        number = f"tl.load(in_int64 + MIDDLE + pid + a) & {self.pick(17, 20, 24, 48)}"
+        self.line(f"tl.store(out_int64 + {cell} + pid, {number})")
+        start = self.let(f"tl.load(out_int64 + {cell} + pid)", "o")
+        base = f"in_{type} + MIDDLE + {start}"
+        if type == "int8":
+            base = f"tl.cast(tl.cast(in_int8 + MIDDLE, tl.int64) + {start}, in_int8.dtype)"
+        i = self.let(f"tl.arange(0, {extent})", "i")
+        mask = self.pick("", "", f", mask={i} < 400 + {start}")
+        self.store(self.define(f"tl.load({base} + {i}{mask})", type, (extent,)))
+
+    def lookups(self):
+        """A loop gathers from a table, which it may change."""
+        size, extent = self.pick(16, 64, 512), self.pick(32, 256)
+        table, picks = (self.load((n,), "uint32") for n in (size, extent))
+        with self.nested(f"for _ in range({self.pick(3, 'b % 4')}):"):
+            self.line(f"{picks} += tl.gather({table}, {picks} % {size}, 0)")
+            if self.chance(0.4):
+                self.line(f"{table} += tl.gather({picks}, {table} % {extent}, 0)")
+        self.store(picks)
 
     def promised(self):
         """True promises about loaded indices, which only the promises show."""

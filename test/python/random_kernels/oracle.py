@@ -23,7 +23,7 @@ MAX_TRIPS = 1000
 
 
 class Pointer:
-    __array_ufunc__ = None
+    __array_ufunc__ = dtype = None
 
     def __init__(self, array, offsets=0):
         self.array, self.offsets = array, np.asarray(offsets, np.int64)
@@ -74,6 +74,8 @@ def exchange(pointer, value, mask=True, sem=None):
 
 def cast(x, dtype):
     """A float outside an integer's range is clamped to it, or to that of 16 bits."""
+    if isinstance(x, Pointer):  # To its address or back, which suits only a pointer to bytes.
+        return x
     x = np.asarray(x)
     if x.dtype.kind == "f" and np.dtype(dtype).kind in "iu":
         limits = np.iinfo(np.promote_types(dtype, np.int16))
@@ -230,12 +232,17 @@ FUNCTIONS = {
 
 
 class _AsInC(ast.NodeTransformer):
-    """Division truncates, and `x += y` makes a new value."""
+    """Division truncates, `x += y` makes a new value, and a `while` cannot go on for ever."""
 
     def visit_BinOp(self, node):
         self.generic_visit(node)
         name = {ast.FloorDiv: "quotient", ast.Mod: "remainder"}.get(type(node.op))
         return ast.Call(ast.Name(name, ast.Load()), [node.left, node.right], []) if name else node
+
+    def visit_While(self, node):
+        self.generic_visit(node)
+        node.test = ast.Call(ast.Name("goes_on", ast.Load()), [node.test], [])
+        return node
 
     def visit_AugAssign(self, node):
         value = ast.BinOp(ast.Name(node.target.id, ast.Load()), node.op, node.value)
@@ -249,6 +256,7 @@ def _compile(source):
 
 def expected_outputs(program, launch):
     tl = types.SimpleNamespace(**FUNCTIONS, num_programs=lambda axis: np.int32(launch.grid[axis]))
+    patience = iter(range(100 * MAX_TRIPS))
     scope = {
         **COMBINERS,
         "tl": tl,
@@ -257,6 +265,7 @@ def expected_outputs(program, launch):
         "NEAR": np.int64(NEAR),
         "Swizzle": lambda *numbers: None,
         "range": loop,
+        "goes_on": lambda test: next(patience) >= 0 and test,
         "quotient": lambda x, y: (x - np.fmod(x, y)) // (y + (y == 0)),
         "remainder": np.fmod,
     }
