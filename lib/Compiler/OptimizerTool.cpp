@@ -141,7 +141,7 @@ static std::string writeOverview() {
                          "  tegula-opt kernel.tile --simplify\n"
                          "  tegula-opt kernel.tile --target=sm_80 "
                          "--num-warps=8 --tile-to-block --print-llvm\n"
-                         "  tegula-opt 14-plan.mlir --run-reproducer\n\n"
+                         "  tegula-opt 15-plan.mlir --run-reproducer\n\n"
                          "--tile-to-block runs these passes, in this order:\n";
   OpPassManager pipeline;
   buildPipeline(pipeline);
