@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from benchmarks.inputs import BF16, F16, F32, FP8, ints, randn, random_bits, starts
+from benchmarks.inputs import BF16, F16, F32, FP8, ints, ragged, randn, random_bits, starts
 from benchmarks.yardstick import workloads
 
 cdiv, tiles = workloads.cdiv, workloads.tiles
@@ -65,6 +65,32 @@ def experts(count: int, rows: int, N: int, K: int) -> Workload:
         kernels.experts[grid](x, w, tokens, choices, out, N, K, **c)
 
     return Workload(launch, out, MATMUL_TILES)
+
+
+def grouped_matmul(groups: int, rows: int, N: int, K: int) -> Workload:
+    sizes = ragged(groups, rows)
+    x, w, out = randn(sum(sizes), K), randn(groups, N, K), randn(sum(sizes), N)
+    arrays = [
+        each for group in zip(x.split(sizes), w, out.split(sizes), strict=True) for each in group
+    ]
+    table, counts = ints([each.data_ptr() for each in arrays], torch.int64), ints(sizes)
+
+    def launch(kernels: Any, arrays: Any = arrays, **c: Any) -> None:
+        kernels.grouped_matmul[(132,)](table, counts, groups, N, K, **c)
+
+    return Workload(launch, out, MATMUL_TILES[:2])
+
+
+def ragged_matmul(count: int, rows: int, N: int, K: int) -> Workload:
+    sizes = ragged(count, rows)
+    x, w, out = randn(sum(sizes), K), randn(count, K, N), randn(sum(sizes), N)
+    offsets = starts(sizes)
+
+    def launch(kernels: Any, **c: Any) -> None:
+        grid = (N // c["BN"], cdiv(max(sizes), c["BM"]), count)
+        kernels.ragged_matmul[grid](x, w, offsets, out, N, K, **c)
+
+    return Workload(launch, out, MATMUL_TILES[:2])
 
 
 def int4(M: int, N: int, K: int) -> Workload:
@@ -142,6 +168,18 @@ def paged_attention(sequences: int, S: int, D: int) -> Workload:
         kernels.paged_attention[(sequences,)](q, k, v, pages, out, S, D, **c)
 
     return Workload(launch, out, workloads.warps(4, BN=64) + workloads.warps(4, 8, BN=128))
+
+
+def paged_prefill(sequences: int, new: int, S: int, D: int) -> Workload:
+    q, out = randn(sequences * new, D), randn(sequences * new, D)
+    k, v = randn(sequences * S, D), randn(sequences * S, D)
+    pages = ints(torch.randperm(sequences * S // 64))
+    lengths = ints(torch.randint(S // 4, S, (sequences,)))
+
+    def launch(kernels: Any, **c: Any) -> None:
+        kernels.paged_prefill[(new // c["BM"], sequences)](q, k, v, pages, lengths, out, S, D, **c)
+
+    return Workload(launch, out, ATTENTION_TILES[1:])
 
 
 def packed_attention(sequences: int, S: int, D: int) -> Workload:
@@ -252,6 +290,8 @@ _ROWS: list[tuple[Any, ...]] = [
     (split_k, 128, 4096, 8192, 4),
     (experts, 8, 1024, 4096, 2048),
     (experts, 32, 128, 1024, 4096),
+    (grouped_matmul, 8, 1024, 2048, 2048),
+    (ragged_matmul, 16, 512, 2048, 2048),
     (int4, 1, 11008, 4096),
     (int4, 32, 8192, 8192),
     (conv, 32, 56, 64, 64),
@@ -268,6 +308,7 @@ _ROWS: list[tuple[Any, ...]] = [
     (packed_weights, 2048, 4096, 4096),
     (block_scaled, 4096, 4096, 4096),
     (paged_attention, 256, 2048, 128),
+    (paged_prefill, 64, 1024, 4096, 128),
     (packed_attention, 16, 2048, 128),
     (packed_attention, 16, 2048, 80),
     (linear_attention, 128, 4096, 128),

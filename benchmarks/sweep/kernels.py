@@ -238,3 +238,70 @@ def column_sums(x, out, rows, cols, BM: tl.constexpr, BN: tl.constexpr):
         r = start + tl.arange(0, BM)[:, None]
         total += tl.load(x + r * cols + c, mask=(r < rows) & (c < cols), other=0.0)
     tl.store(out + c, tl.sum(total, 0), mask=c < cols)
+
+
+@triton.jit
+def grouped_matmul(
+    table, sizes, groups, N, K, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr
+):
+    """Each group has its arrays in a table of pointers. Programs take its tiles in turn."""
+    tile, first = tl.program_id(0), 0
+    for group in range(groups):
+        M = tl.load(sizes + group)
+        a = tl.load(table + 3 * group).to(tl.pointer_type(tl.bfloat16))
+        b = tl.load(table + 3 * group + 1).to(tl.pointer_type(tl.bfloat16))
+        c = tl.load(table + 3 * group + 2).to(tl.pointer_type(tl.bfloat16))
+        end = first + tl.cdiv(M, BM) * (N // BN)
+        while tile < end:
+            m = (tile - first) // (N // BN) * BM + tl.arange(0, BM)
+            n = (tile - first) % (N // BN) * BN + tl.arange(0, BN)
+            total = tl.zeros((BM, BN), tl.float32)
+            for start in range(0, K, BK):
+                k = start + tl.arange(0, BK)
+                left = tl.load(a + m[:, None] * K + k[None, :], mask=m[:, None] < M, other=0.0)
+                total = tl.dot(left, tl.load(b + n[:, None] * K + k[None, :]).T, total)
+            tl.store(c + m[:, None] * N + n[None, :], total, mask=m[:, None] < M)
+            tile += tl.num_programs(0)
+        first = end
+
+
+@triton.jit
+def ragged_matmul(x, w, starts, out, N, K, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
+    """The rows of each expert lie together, and a block pointer ends where they do."""
+    expert, m, n = tl.program_id(2), tl.program_id(1) * BM, tl.program_id(0) * BN
+    first = tl.load(starts + expert)
+    rows = tl.load(starts + expert + 1) - first
+    if m < rows:
+        px = tl.make_block_ptr(x + first * K, (rows, K), (K, 1), (m, 0), (BM, BK), (1, 0))
+        pw = tl.make_block_ptr(w + expert * K * N, (K, N), (N, 1), (0, n), (BK, BN), (1, 0))
+        total = tl.zeros((BM, BN), tl.float32)
+        for _ in range(0, K, BK):
+            left = tl.load(px, boundary_check=(0,), padding_option="zero")
+            total = tl.dot(left, tl.load(pw), total)
+            px, pw = tl.advance(px, (0, BK)), tl.advance(pw, (BK, 0))
+        result = tl.make_block_ptr(out + first * N, (rows, N), (N, 1), (m, n), (BM, BN), (1, 0))
+        tl.store(result, total.to(tl.bfloat16), boundary_check=(0,))
+
+
+@triton.jit
+def paged_prefill(
+    q, k, v, pages, lengths, out, S, D: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr
+):
+    """New tokens attend to a cached prefix, a page at a time and from the last page back."""
+    sequence, d = tl.program_id(1), tl.arange(0, D)
+    rows = (sequence * tl.num_programs(0) + tl.program_id(0)) * BM + tl.arange(0, BM)
+    tq, length = tl.load(q + rows[:, None] * D + d[None, :]), tl.load(lengths + sequence)
+    top = tl.full((BM,), float("-inf"), tl.float32)
+    total = tl.zeros((BM,), tl.float32)
+    result = tl.zeros((BM, D), tl.float32)
+    for page in range(tl.cdiv(length, BN) - 1, -1, -1):
+        slots = tl.load(pages + sequence * (S // BN) + page) * BN + tl.arange(0, BN)
+        across = slots[:, None] * D + d[None, :]
+        scores = tl.dot(tq, tl.load(k + across).T) * (D**-0.5 * 1.44269504)
+        scores = tl.where(page * BN + tl.arange(0, BN)[None, :] < length, scores, float("-inf"))
+        new_top = tl.maximum(top, tl.max(scores, 1))
+        weights, shrink = tl.exp2(scores - new_top[:, None]), tl.exp2(top - new_top)
+        total = total * shrink + tl.sum(weights, 1)
+        result = tl.dot(weights.to(tl.bfloat16), tl.load(v + across), result * shrink[:, None])
+        top = new_top
+    tl.store(out + rows[:, None] * D + d[None, :], result / total[:, None])

@@ -28,6 +28,8 @@ public:
   /// Combines the two halves along a bit. Optionally keeps the earlier ones.
   Tuples fold(const Tuples &tuples, const RegisterLayout &layout, Index bit,
               Tuples *earlier = nullptr);
+  /// Combines along a few register bits, one element after the other.
+  Tuples chain(const Tuples &tuples, Index bits);
   /// After folds along `bits`, only the first lane is sure to have combined in
   /// order. Gives the others its result.
   Tuples agree(Tuples tuples, const RegisterLayout &layout, Index bits);
@@ -149,6 +151,14 @@ Tuples Combiner::fold(const Tuples &tuples, const RegisterLayout &layout,
   return folded;
 }
 
+Tuples Combiner::chain(const Tuples &tuples, Index bits) {
+  Tuples chained;
+  for (const auto &[key, tuple] : tuples)
+    if (auto [total, isNew] = chained.try_emplace(key & ~bits, tuple); !isNew)
+      total->second = combine(total->second, tuple);
+  return chained;
+}
+
 Tuples Combiner::agree(Tuples tuples, const RegisterLayout &layout,
                        Index bits) {
   unsigned kept = 0;
@@ -238,7 +248,15 @@ void lowering::lower(Emitter &e, tile::ReduceOp op) {
   Partials partials = Partials::plan(op, op.getAxis());
   RegisterLayout layout = e.getLayout(source);
   Index along = block::getAxes(source.getType()).getMask(op.getAxis());
-  Tuples tuples = reduce(combiner.getSources(), layout, partials.local);
+  // In a chain, each product fuses with its addition.
+  constexpr size_t kChainBits = 3;
+  Bases own = splitBits(partials.local & layout.getRegisterMask());
+  bool addsProducts = any_of(op.getSources(), [](mlir::Value each) {
+    return each.getDefiningOp<mlir::arith::MulFOp>();
+  });
+  Index chained = joinBits(ArrayRef(own).take_front(addsProducts * kChainBits));
+  Tuples tuples = reduce(combiner.chain(combiner.getSources(), chained), layout,
+                         partials.local & ~chained);
   if (partials.crossesWarps()) {
     layout = partials.gathered;
     along = partials.relation(along);

@@ -86,6 +86,8 @@ private:
   Values compute(ValueList operands);
   bool isApproximate() const;
   Value *approximate(ValueList operands);
+  Value *getScale(Value *divisor);
+  void scaleDividends();
   Value *callLibrary(ValueList operands);
   Value *shift(unsigned opcode, Value *value, Value *count);
   Value *divide(unsigned opcode, Value *dividend, Value *divisor);
@@ -99,6 +101,7 @@ private:
   StringRef name;
   Type *type;
   SmallVector<Values> tiles;
+  bool isScaled = false;
 };
 } // namespace
 
@@ -121,16 +124,41 @@ Value *ElementwiseOp::approximate(ValueList operands) {
   if (count(tiles[1], operands[1]) == 1)
     return e.isa->approximate("div", operands);
 
-  // Elements that share a divisor share its reciprocal. Scaling keeps that a
-  // normal number.
-  Value *size = ir.CreateUnaryIntrinsic(Intrinsic::fabs, operands[1]);
-  Value *scale = ir.CreateSelect(
+  // Elements that share a divisor share its reciprocal.
+  Value *scale = getScale(operands[1]);
+  Value *reciprocal =
+      e.isa->approximate("rcp", ir.CreateFMul(operands[1], scale));
+  return ir.CreateFMul(
+      isScaled ? operands[0] : ir.CreateFMul(operands[0], scale), reciprocal);
+}
+
+/// What keeps a divisor's reciprocal a normal number. It is nearly always one.
+Value *ElementwiseOp::getScale(Value *divisor) {
+  auto constant = [&](double value) { return ConstantFP::get(type, value); };
+  Value *size = ir.CreateUnaryIntrinsic(Intrinsic::fabs, divisor);
+  return ir.CreateSelect(
       ir.CreateFCmpOGT(size, constant(0x1p126)), constant(0.25),
       ir.CreateSelect(ir.CreateFCmpOLT(size, constant(0x1p-126)),
                       constant(0x1p24), constant(1)));
-  Value *reciprocal =
-      e.isa->approximate("rcp", ir.CreateFMul(operands[1], scale));
-  return ir.CreateFMul(ir.CreateFMul(operands[0], scale), reciprocal);
+}
+
+/// A thread with many elements and one divisor branches round the scaling.
+void ElementwiseOp::scaleDividends() {
+  constexpr size_t kMinElements = 32;
+  isScaled = isa<arith::DivFOp>(op) && isApproximate() &&
+             tiles[0].size() >= kMinElements && tiles[1].size() > 1 &&
+             all_equal(tiles[1]);
+  if (!isScaled)
+    return;
+  Value *scale = getScale(tiles[1][0]);
+  Values variables = map_to_vector<4>(
+      tiles[0], [&](Value *each) -> Value * { return e.createVariable(each); });
+  e.when(ir.CreateFCmpONE(scale, ConstantFP::get(type, 1)), [&] {
+    for (auto [variable, each] : zip(variables, tiles[0]))
+      ir.CreateStore(ir.CreateFMul(each, scale), variable);
+  });
+  for (auto [variable, each] : zip(variables, tiles[0]))
+    each = ir.CreateLoad(type, variable);
 }
 
 Value *ElementwiseOp::callLibrary(ValueList operands) {
@@ -304,6 +332,7 @@ void ElementwiseOp::lower() {
   if (isa<arith::AddFOp, arith::SubFOp, arith::MulFOp>(op) || isApproximate())
     ir.setFastMathFlags(flags);
 
+  scaleDividends();
   auto getOperands = [&](unsigned reg) {
     return map_to_vector<4>(
         tiles, [&](const Values &tile) { return tile[reg % tile.size()]; });

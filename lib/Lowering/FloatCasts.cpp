@@ -122,6 +122,16 @@ Values lowering::castFloats(Emitter &e, ValueList pair, mlir::Type from,
   if (!towardZero && from.isF32() && to.isFloat(16))
     return unpackVector(ir, ir.CreateFPTrunc(packVector(ir, pair),
                                              FixedVectorType::get(type, 2)));
+  // Either half of a word becomes a float32 by one instruction.
+  Value *both = nullptr;
+  if (from.isBF16() && to.isF32() &&
+      match(pair[0], m_ExtractElt(m_Value(both), m_Zero())) &&
+      match(pair[1], m_ExtractElt(m_Specific(both), m_One())) &&
+      both->getType()->getPrimitiveSizeInBits() == 32) {
+    Value *word = ir.CreateBitCast(both, ir.getInt32Ty());
+    return {ir.CreateBitCast(ir.CreateShl(word, 16), type),
+            ir.CreateBitCast(ir.CreateAnd(word, 0xffff0000), type)};
+  }
   if (Values native = e.isa->convertPair(pair, from, to, towardZero);
       !native.empty())
     return native;

@@ -230,12 +230,21 @@ void ChannelLowering::lower(block::WaitOp wait, Cursor &cursor) {
     tile::BarrierOp::create(b);
 }
 
+/// Whether a fence for shared memory has come after every read before `op`.
+static bool followsFence(Operation *op) {
+  while ((op = op->getPrevNode()) && !op->getNumRegions() &&
+         !isa<block::ReadOp, block::GatherOp>(op))
+    if (auto fence = dyn_cast<block::FenceOp>(op))
+      return fence.getSpace() == block::Space::Shared;
+  return false;
+}
+
 void ChannelLowering::lower(block::ReleaseOp release) {
   const Channel &channel = channels.find(release.getChannelOp())->second;
   if (!release.getChannelOp().hasMbarriers() || !channel.isRefilled)
     return;
   // TMA could overwrite the slot before ordinary reads of it end.
-  if (channel.hasTma && channel.isReadIntoRegisters)
+  if (channel.hasTma && channel.isReadIntoRegisters && !followsFence(release))
     block::FenceOp::create(b, block::Space::Shared);
   // One lane speaks for all that have read the slot, to each block that fills
   // it.

@@ -193,8 +193,12 @@ static double getTrafficCost(Operation *access, const RegisterLayout &layout) {
   unsigned lanes = 1U << (layout.lanes.size() - llvm::count(layout.lanes, 0));
   bool isWasteful =
       (lanes * getPointeeBytes(access) << vectorBits) < sectors * kSectorBytes;
+  // Single elements each take an address, a mask and a register on their way.
+  bool isNeedlesslyNarrow = !vectorBits && layout.getRegisterCount() >= 16 &&
+                            block::getAccess(access).getBestWidth() > 2;
   return (layout.getRegisterCount() >> vectorBits) *
-         (1.0 + std::max(lines, isWasteful ? sectors : sectors / 4));
+         ((isNeedlesslyNarrow ? 4.0 : 1.0) +
+          std::max(lines, isWasteful ? sectors : sectors / 4));
 }
 
 std::pair<RegisterLayout, double>

@@ -125,7 +125,7 @@ void Placer::placeScratch(Request &request) {
       fits(permanent, std::max(plannedBytes, packing.getBytes())))
     request.lifetime = permanent.lifetime;
   if (!shrink(request, std::max(plannedBytes, packing.getBytes()),
-              kAmpleScratchBytes / 2))
+              kLeastScratchBytes))
     shrink(request, settings.getSharedLimit(), kSmallScratchBytes);
   packing.place(request);
 }

@@ -349,11 +349,20 @@ std::vector<Candidate> Planner::listCandidates() {
   std::vector<Candidate> all;
   for (const Staging &staging : stagings)
     addCandidates(staging, all);
-  for (Candidate &candidate : all)
+  for (Candidate &candidate : all) {
     if (!isAsAsked(candidate, stagings, settings))
       candidate.cost *= settings.allows(Optimization::Restage)
                             ? getMargin(candidate, all)
                             : 1e3;
+    // A grid of a few waves ends sooner if more of it runs at once.
+    if (candidate.plan.isPersistent() &&
+        llvm::any_of(all, [&](const Candidate &other) {
+          return other.staging == candidate.staging &&
+                 other.extraStages == candidate.extraStages &&
+                 other.plan.getResident() > 2 * candidate.plan.getResident();
+        }))
+      candidate.cost *= 1.08;
+  }
   std::ranges::sort(all, {}, &Candidate::cost);
   return all;
 }

@@ -107,9 +107,26 @@ static LogicalResult maskWholeSum(arith::AddFOp sum,
   return success();
 }
 
+/// In `tl.where(mask, f(tl.where(mask, x, safe)), other)`, nothing that `f`
+/// makes of the safe value is kept, and no float operation traps.
+static LogicalResult dropInnerSelect(arith::SelectOp outer,
+                                     PatternRewriter &rewriter) {
+  Operation *op = outer.getTrueValue().getDefiningOp();
+  if (!op || !op->hasOneUse() || !isa<math::MathDialect>(op->getDialect()))
+    return failure();
+  auto inner = op->getOperand(0).getDefiningOp<arith::SelectOp>();
+  if (!inner || inner.getCondition() != outer.getCondition())
+    return failure();
+  rewriter.modifyOpInPlace(op,
+                           [&] { op->setOperand(0, inner.getTrueValue()); });
+  return success();
+}
+
 void tegula::addFloatPatterns(RewritePatternSet &patterns,
                               func::FuncOp kernel) {
-  patterns.add(flushUnseenSubnormals, /*benefit=*/2).add(maskWholeSum);
+  patterns.add(flushUnseenSubnormals, /*benefit=*/2)
+      .add(maskWholeSum)
+      .add(dropInnerSelect);
   if (givesOnlyNarrowFloats(kernel))
     patterns.add(squareHalfPower);
 }

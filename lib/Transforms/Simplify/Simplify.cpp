@@ -253,6 +253,12 @@ void tegula::simplify(func::FuncOp kernel, Settings &settings) {
   kernel.walk([&](tile::DotOp dot) { widenUnservedOperands(dot, settings); });
   kernel.walk(hideFromFolder);
   MLIRContext *context = kernel.getContext();
+  IRRewriter rewriter(context);
+  auto share = [&] {
+    DominanceInfo dominance;
+    eliminateCommonSubExpressions(rewriter, dominance, kernel);
+  };
+  share();
   RewritePatternSet patterns(context);
   patterns.add<ComputeUniformOnce>(context);
   patterns.add(foldUnitIota)
@@ -270,9 +276,7 @@ void tegula::simplify(func::FuncOp kernel, Settings &settings) {
           .setRegionSimplificationLevel(GreedySimplifyRegionLevel::Disabled));
 
   kernel.walk(hoistInvariants);
-  IRRewriter rewriter(context);
-  DominanceInfo dominance;
-  eliminateCommonSubExpressions(rewriter, dominance, kernel);
+  share();
   kernel.walk([](Operation *op) {
     auto loop = dyn_cast<scf::ForOp>(op->getParentOp());
     if (loop && isa<arith::AddIOp, arith::AndIOp>(op) &&
