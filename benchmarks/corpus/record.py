@@ -64,7 +64,7 @@ class _Storages:
         data = bytes(size) if tensor.is_meta else ctypes.string_at(storage.data_ptr(), size)
         name = self._corpus.add_contents(data)
         words = memoryview(data).cast("q") if tensor.dtype in (torch.int64, torch.uint64) else ()
-        if len(words) > 16 or not all(word >= _LEAST_ADDRESS for word in words):
+        if len(words) > 32 or not all(word >= _LEAST_ADDRESS for word in words):
             return name, []
         return name, [[i, *place] for i, word in enumerate(words) if (place := self._find(word))]
 

@@ -252,9 +252,10 @@ Window WindowFinder::find() {
   anchor = isOfArgument ? own : anchor;
   Expression address =
       Expression::leaf(Expression::Op::Argument, anchor->getArgNumber());
+  if (!isOfArgument)
+    address = address / kGrainBytes * kGrainBytes;
   window.base = pointers->base;
   window.given = contiguity.isMultiple(pointers->base, kGrainBytes) &
-                 contiguity.isMultiple(*anchor, kGrainBytes) &
                  (isOfArgument ? Proof(true) : isAtMost(1, address));
   for (Value dividend : pointers->dividends)
     window.given &= contiguity.ranges.get(dividend).isAtLeast(0);
@@ -321,7 +322,9 @@ SmallVector<Value> Window::buildOrigin(OpBuilder &outer, Location loc) const {
                      .getArgument(array.getArgument());
   if (base != anchor) {
     Value to = tile::CastPointerOp::create(builder, i64, base);
-    Value from = tile::CastPointerOp::create(builder, i64, anchor);
+    Value from = arith::AndIOp::create(
+        builder, tile::CastPointerOp::create(builder, i64, anchor),
+        constant(-kGrainBytes));
     bytes = arith::AddIOp::create(builder, bytes,
                                   arith::SubIOp::create(builder, to, from));
   }

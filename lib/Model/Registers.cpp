@@ -60,6 +60,14 @@ unsigned tegula::countRegisters(Value value, const Workload &workload) {
   return isReadLate ? std::min(count, kPartRegisters) : count;
 }
 
+unsigned tegula::getMostRegisters(const Settings &settings) {
+  block::PlanAttr plan = settings.getPlan();
+  return plan.getCapped() || plan.getSpread()
+             ? plan.getRegisters()
+             : settings.getChip().getRegisterLimit(plan.getWarps() +
+                                                   plan.getProducerWarps());
+}
+
 /// A loop keeps an address for each row that is no constant distance away.
 static unsigned countAddresses(Operation *op, const Workload &workload) {
   block::TransferAttr transfer = getTransfer(op);

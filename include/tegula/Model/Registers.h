@@ -13,6 +13,10 @@ constexpr unsigned kBaseRegisters = 24;
 /// What holding a value takes, beyond the values that it only rearranges.
 unsigned countRegisters(mlir::Value value, const Workload &workload);
 
+/// The most that the assembler can give a thread. Unless the plan is capped,
+/// that may be more than its blocks could have side by side.
+unsigned getMostRegisters(const Settings &settings);
+
 struct RegisterNeed {
   /// At the busiest point, and at the busiest in an innermost loop.
   unsigned peak = 0, inLoops = 0;

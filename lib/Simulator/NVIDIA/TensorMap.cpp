@@ -33,7 +33,11 @@ EncodedMap encode(const Launch &launch, const TensorMap &map) {
           "it must have 1 to 5 axes");
   int64_t address = map.address.evaluate(launch.values);
   require(address % 16 == 0, "its address must be a multiple of 16");
-  EncodedMap encoded{.address = makeArgumentAddress(map.argument, address),
+  // A map that only starts near its argument is there to reach other arrays.
+  bool isOfArgument = map.address.getSteps().size() == 1;
+  EncodedMap encoded{.address = isOfArgument
+                                    ? makeArgumentAddress(map.argument, address)
+                                    : address,
                      .rank = uint8_t(rank),
                      .swizzleBytes = uint8_t(map.swizzleBytes),
                      .mark = kMark};

@@ -2,6 +2,7 @@
 // barrier for the other warps' results. Together they wait once.
 
 #include "tegula/Analysis/Scratch.h"
+#include "tegula/Model/Registers.h"
 #include "tegula/Transforms/KernelPass.h"
 
 namespace tegula {
@@ -94,8 +95,8 @@ struct FuseReductionsPass
       int64_t registers =
           block::getLayout(op.getSources()[0].getType()).getRegisterCount();
       if (registers * kRegisterShare <=
-              int64_t(llvm::alignTo(settings.getPlan().getRegisters(),
-                                    kRegisterGrain)) &&
+              int64_t(
+                  llvm::alignTo(getMostRegisters(settings), kRegisterGrain)) &&
           isPure(op) && Partials::plan(op, op.getAxis()).crossesWarps())
         reductions.push_back(op);
     });

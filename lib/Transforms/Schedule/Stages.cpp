@@ -70,7 +70,7 @@ static bool isWorthwhile(scf::ForOp loop, unsigned bytes,
   // The loop's own work is taken to need two of its largest tiles, as floats.
   unsigned registers = kBaseRegisters + 2 * largest + ahead;
   if (std::max(largest, ahead) > kMaxRegistersAhead ||
-      registers > settings.getPlan().getRegisters())
+      registers > getMostRegisters(settings))
     return false;
   const Chip &chip = settings.getChip();
   int64_t wave = chip.rates.multiprocessors *

@@ -5,7 +5,7 @@ import torch
 
 import tegula
 import tegula.language as tl
-from tiles import DEVICE, assert_same
+from tiles import DEVICE, assert_same, integers
 
 
 @tegula.jit
@@ -51,3 +51,29 @@ def test_values_leave_the_branch():
     kernel = sum_groups[(1,)](table, out, 3, 512)
     assert_same(out, sum(data[shift:][:1536].view(3, 512).sum(0) for shift in (4, 1, 0)))
     assert "each_multiple_of" in kernel.asm["block"]
+
+
+@tegula.jit
+def product_by_table(table, out, K):
+    a = tl.load(table).to(tl.pointer_type(tl.float16))
+    b = tl.load(table + 1).to(tl.pointer_type(tl.float16))
+    at, total = tl.arange(0, 64), tl.zeros((64, 64), tl.float32)
+    for start in range(0, K, 64):
+        places = at[:, None] * K + start + at[None, :]
+        total = tl.dot(tl.load(a + places), tl.load(b + places).T, total)
+    tl.store(out + at[:, None] * 64 + at[None, :], total)
+
+
+@pytest.mark.parametrize("shift", [0, 3])
+@pytest.mark.parametrize("table_at", [0, 1, 6001, 9000])
+def test_tma_reaches_arrays_on_either_side_of_their_table(shift, table_at, expect):
+    memory = torch.zeros(9002, dtype=torch.int64, device=DEVICE)
+    a, b = (memory[start:].view(torch.float16)[shift:][: 64 * 128] for start in (4, 6400))
+    for seed, each in enumerate((a, b)):
+        each.copy_(integers((64 * 128,), seed=seed))
+    table, out = memory[table_at:][:2], torch.empty(64, 64, device=DEVICE)
+    if table_at == 0:
+        table = table.clone()
+    table.copy_(torch.tensor([a.data_ptr(), b.data_ptr()]))
+    expect(product_by_table[(1,)](table, out, 128), "tma_load")
+    assert_same(out, a.view(64, 128).float() @ b.view(64, 128).float().T)

@@ -5,12 +5,11 @@ import torch
 
 import tegula
 import tegula.language as tl
-from tiles import DEVICE, assert_same
+from tiles import DEVICE, assert_same, integers
 
 
 def small_integers(*shape, seed=0):
-    generator = torch.Generator().manual_seed(seed)
-    return torch.randint(-4, 5, shape, generator=generator).float().to(DEVICE)
+    return integers(shape, -4, 4, torch.float32, seed).to(DEVICE)
 
 
 @tegula.jit
