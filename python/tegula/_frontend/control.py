@@ -40,9 +40,9 @@ Body = Callable[[Variables], Variables]
 # The hidden variables. A flag is a bool where it is known while compiling, and a scalar elsewhere.
 IN_FUNCTION = "<not returned>"
 IN_LOOP = "<loop not left>"
-IN_TRIP = "<trip not left>"
+IN_ITERATION = "<iteration not left>"
 RESULT = "<result>"
-FLAGS = (IN_FUNCTION, IN_LOOP, IN_TRIP)
+FLAGS = (IN_FUNCTION, IN_LOOP, IN_ITERATION)
 
 
 def as_condition(value: Any) -> tensor:
@@ -91,7 +91,7 @@ def _visible(variables: Variables, name: str) -> Any:
         return ANYTHING
     if name in variables:
         return variables[name]
-    if variables.get(IN_TRIP) is False:
+    if variables.get(IN_ITERATION) is False:
         return ANYTHING
     return Unusable(
         f"`{name}` is set in only one branch of a run-time `if`",
@@ -152,13 +152,13 @@ def while_flag_holds(variables: Variables, flag: str, body: Body) -> Variables:
     return branch(variables, state, run, skip)
 
 
-def enter_trip(variables: Variables) -> Variables:
-    return variables | {IN_LOOP: True, IN_TRIP: True}
+def enter_iteration(variables: Variables) -> Variables:
+    return variables | {IN_LOOP: True, IN_ITERATION: True}
 
 
 def leave_loop(before: Variables, after: Variables) -> Variables:
     """`after`, with the flags of the enclosing loop, which only a `return` has cleared."""
-    for name in (IN_LOOP, IN_TRIP):
+    for name in (IN_LOOP, IN_ITERATION):
         if name in before:
             after[name] = after[IN_FUNCTION]
         else:
@@ -166,7 +166,7 @@ def leave_loop(before: Variables, after: Variables) -> Variables:
     return after
 
 
-class _Trip(NamedTuple):
+class _Iteration(NamedTuple):
     """A loop's body. The other fields have the form of `initial`, a tuple of variables."""
 
     lines: list[str]
@@ -181,7 +181,7 @@ class _Trip(NamedTuple):
 
 
 def _fits(start: Any, end: Any) -> bool:
-    """Whether a loop can carry a variable that is `start` before a trip and `end` after it."""
+    """Whether a loop can carry a variable that is `start` before an iteration and `end` after it."""
     if isinstance(start, tensor):
         return isinstance(end, tensor) and start.type is end.type
     if (items := parts(start)) is None:
@@ -191,23 +191,23 @@ def _fits(start: Any, end: Any) -> bool:
 
 
 def _revise(name: str, start: Any, end: Any) -> Any:
-    """What a variable has to be on entry, now that a trip has shown that `start` will not do."""
+    """What a variable has to be on entry, now that an iteration has shown that `start` will not do."""
     if isinstance(end, Unusable):
         return end
     if _fits(materialised := at_run_time(start), end):
         return materialised
     if isinstance(start, Composite) and type(start) is type(end):
         return Unusable(
-            f"`{name}` has other axes, bounds or constants after a trip than before the loop",
-            help="in each trip, derive it anew from a value that the loop does not change",
+            f"`{name}` has other axes, bounds or constants after an iteration than before the loop",
+            help="in each iteration, derive it anew from a value that the loop does not change",
         )
     return Unusable(
-        f"`{name}` is {describe(start)} before the loop, and {describe(end)} after a trip",
+        f"`{name}` is {describe(start)} before the loop, and {describe(end)} after an iteration",
         help="a loop keeps each variable's type and shape; start it with tl.zeros or tl.full",
     )
 
 
-def _trace(before: Variables, assigned: Collection[str], body: Body) -> _Trip:
+def _trace(before: Variables, assigned: Collection[str], body: Body) -> _Iteration:
     """Emit a loop's body. That is repeated only if it changes what kind of value a name has."""
     outside = dict(before)
     while True:
@@ -216,7 +216,7 @@ def _trace(before: Variables, assigned: Collection[str], body: Body) -> _Trip:
         )
         initial = tuple(outside[name] for name in names)
         arguments = map_tensors(block_argument, initial)
-        entry = enter_trip(outside | dict(zip(names, arguments, strict=True)))
+        entry = enter_iteration(outside | dict(zip(names, arguments, strict=True)))
         lines, end = _record(lambda: body(entry))  # noqa: B023
         final = tuple(end.get(name, x) for name, x in zip(names, arguments, strict=True))
         misfits = [each for each in zip(names, initial, final, strict=True) if not _fits(*each[1:])]
@@ -236,7 +236,7 @@ def _trace(before: Variables, assigned: Collection[str], body: Body) -> _Trip:
         for name, value in zip(exits, left, strict=True)
     )
     arguments += map_tensors(block_argument, unset)
-    return _Trip(lines, (*names, *exits), initial + unset, arguments, final + left, outside)
+    return _Iteration(lines, (*names, *exits), initial + unset, arguments, final + left, outside)
 
 
 def _bindings(arguments: Any, values: Any) -> str:
@@ -244,36 +244,38 @@ def _bindings(arguments: Any, values: Any) -> str:
     return ", ".join(f"{argument.handle} = {value.handle}" for argument, value in pairs)
 
 
-def _emit_while(trip: _Trip, label: str, test: Callable[[Variables], Any]) -> Variables:
-    arguments = map_tensors(block_argument, trip.initial)
-    bindings, carried = _bindings(arguments, trip.initial), tensors_in(arguments)
-    variables = trip.variables(arguments)
+def _emit_while(iteration: _Iteration, label: str, test: Callable[[Variables], Any]) -> Variables:
+    arguments = map_tensors(block_argument, iteration.initial)
+    bindings, carried = _bindings(arguments, iteration.initial), tensors_in(arguments)
+    variables = iteration.variables(arguments)
 
     def decide() -> None:
         def holds() -> tensor:
             return as_condition(test(variables))
 
-        goes_on = variables[IN_LOOP] if IN_LOOP in trip.names else None
+        goes_on = variables[IN_LOOP] if IN_LOOP in iteration.names else None
         verdict = holds() if goes_on is None else emit_if(goes_on, holds, lambda: False)
         passed = f" {handles(carried)} : {ir_types(carried)}" * bool(carried)
         builder().emit(f"scf.condition({verdict.handle}){passed}")
 
     head, _ = _record(decide)
-    with builder().region(trip.lines):
-        emit_yield(tensors_in(trip.final))
-    results = map_tensors(block_argument, trip.initial)
+    with builder().region(iteration.lines):
+        emit_yield(tensors_in(iteration.final))
+    results = map_tensors(block_argument, iteration.initial)
     signature = f"({ir_types(carried)}) -> ({ir_types(carried)})"
-    regions = f"{braces(head)} do {braces(trip.lines, label)}"
+    regions = f"{braces(head)} do {braces(iteration.lines, label)}"
     names = [result.handle for result in tensors_in(results)]
     builder().define(names, f"scf.while ({bindings}) : {signature} {regions}")
-    return trip.variables(results)
+    return iteration.variables(results)
 
 
 def while_loop(
     before: Variables, assigned: Collection[str], test: Callable[[Variables], Any], body: Body
 ) -> Variables:
-    trip = _trace(before, assigned, body)
-    return leave_loop(before, _emit_while(trip, declare(tensors_in(trip.arguments)), test))
+    iteration = _trace(before, assigned, body)
+    return leave_loop(
+        before, _emit_while(iteration, declare(tensors_in(iteration.arguments)), test)
+    )
 
 
 class _Counter(NamedTuple):
@@ -302,20 +304,20 @@ def _count_upwards(bounds: _loops.range) -> _Counter:
     if given[2]._is_positive:
         return _Counter(start, end, step, lambda count: to(count, element))
 
-    # Count the trips, in 64 bits: there may be more than the bounds' own type holds.
+    # Count the iterations, in 64 bits: there may be more than the bounds' own type holds.
     first, last, pace = (to(bound, int64) for bound in (start, end, step))
     if step._literal is None:
         descends = step < 0
         low, high = where(descends, last, first), where(descends, first, last)
-        stride, has_trips = where(descends, -pace, pace), (low < high) & (step != 0)
+        stride, has_iterations = where(descends, -pace, pace), (low < high) & (step != 0)
     else:
-        low, high, stride, has_trips = last, first, to(-step._literal, int64), end < start
+        low, high, stride, has_iterations = last, first, to(-step._literal, int64), end < start
     distance = high - low - 1
     if wide is int64:
         distance, stride = to(distance, uint64), to(stride, uint64)
-    trips = where(has_trips, to(distance // stride, int64) + 1, 0)
+    iterations = where(has_iterations, to(distance // stride, int64) + 1, 0)
     return _Counter(
-        to(0, int64), trips, to(1, int64), lambda n: to(start + to(n, wide) * step, element)
+        to(0, int64), iterations, to(1, int64), lambda n: to(start + to(n, wide) * step, element)
     )
 
 
@@ -339,42 +341,44 @@ def for_loop(
         f"`{name}` was the variable of a loop that has ended",
         help="copy it to a variable that is set before the loop",
     )
-    trip = _trace(
+    iteration = _trace(
         before | {name: ended},
         assigned,
         lambda variables: body(variables | {name: counter.to_variable(count)}),
     )
-    if IN_LOOP in trip.names:
-        return leave_loop(before, _emit_counted_while(trip, counter, count))
+    if IN_LOOP in iteration.names:
+        return leave_loop(before, _emit_counted_while(iteration, counter, count))
 
-    with builder().region(trip.lines):
-        emit_yield(tensors_in(trip.final))
-    results = map_tensors(block_argument, trip.initial)
+    with builder().region(iteration.lines):
+        emit_yield(tensors_in(iteration.final))
+    results = map_tensors(block_argument, iteration.initial)
     text = f"scf.for {count_handle} = {counter.start.handle} to {counter.end.handle}"
     text += f" step {counter.step.handle}"
     if carried := tensors_in(results):
-        text += f" iter_args({_bindings(trip.arguments, trip.initial)}) -> ({ir_types(carried)})"
-    text += f" : {count.type._ir} {braces(trip.lines)}{_loop_attributes(bounds)}"
+        text += f" iter_args({_bindings(iteration.arguments, iteration.initial)}) -> ({ir_types(carried)})"
+    text += f" : {count.type._ir} {braces(iteration.lines)}{_loop_attributes(bounds)}"
     builder().define([result.handle for result in carried], text)
-    return trip.variables(results)
+    return iteration.variables(results)
 
 
-def _emit_counted_while(trip: _Trip, counter: _Counter, count: tensor) -> Variables:
+def _emit_counted_while(iteration: _Iteration, counter: _Counter, count: tensor) -> Variables:
     """A `for` loop that may be left early."""
     name = "<count>"
-    with builder().region(trip.lines):
+    with builder().region(iteration.lines):
         following = count + counter.step
         # A counter that wraps has passed the end.
         final = tuple(
             value & (following > count) if each == IN_LOOP else value
-            for each, value in zip(trip.names, trip.final, strict=True)
+            for each, value in zip(iteration.names, iteration.final, strict=True)
         )
-    trip = trip._replace(
-        names=(*trip.names, name),
-        initial=(*trip.initial, counter.start),
-        arguments=(*trip.arguments, count),
+    iteration = iteration._replace(
+        names=(*iteration.names, name),
+        initial=(*iteration.initial, counter.start),
+        arguments=(*iteration.arguments, count),
         final=(*final, following),
     )
-    after = _emit_while(trip, declare(tensors_in(trip.arguments)), lambda v: v[name] < counter.end)
+    after = _emit_while(
+        iteration, declare(tensors_in(iteration.arguments)), lambda v: v[name] < counter.end
+    )
     del after[name]
     return after

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from tegula._frontend import control
-from tegula._frontend.control import IN_FUNCTION, IN_LOOP, IN_TRIP, RESULT, Variables
+from tegula._frontend.control import IN_FUNCTION, IN_ITERATION, IN_LOOP, RESULT, Variables
 from tegula._frontend.expressions import ExpressionEvaluator
 from tegula._frontend.merging import Unusable, at_run_time
 from tegula.errors import CompilationError
@@ -62,7 +62,7 @@ class FunctionEvaluator(ExpressionEvaluator):
 
     def _run_block(self, statements: Sequence[ast.stmt], variables: Variables) -> Variables:
         self.variables = variables
-        flag = IN_TRIP if IN_TRIP in variables else IN_FUNCTION
+        flag = IN_ITERATION if IN_ITERATION in variables else IN_FUNCTION
         for done, statement in enumerate(statements, 1):
             builder().step()
             builder().rules.statements += 1
@@ -131,10 +131,10 @@ class FunctionEvaluator(ExpressionEvaluator):
         self._at_returns.append(dict(self.variables))
 
     def _on_Break(self, node: ast.Break) -> None:
-        self._clear((IN_LOOP, IN_TRIP))
+        self._clear((IN_LOOP, IN_ITERATION))
 
     def _on_Continue(self, node: ast.Continue) -> None:
-        self._clear((IN_TRIP,))
+        self._clear((IN_ITERATION,))
 
     def _on_If(self, node: ast.If) -> None:
         test = self.decide(self.evaluate(node.test))
@@ -196,15 +196,17 @@ class FunctionEvaluator(ExpressionEvaluator):
             )
 
     def _unroll(self, node: ast.For, items: Iterable[Any]) -> None:
-        def trip(item: Any, variables: Variables) -> Variables:
-            self.variables = control.enter_trip(variables)
+        def iteration(item: Any, variables: Variables) -> Variables:
+            self.variables = control.enter_iteration(variables)
             self.bind(node.target, item)
             return self._run_block(node.body, self.variables)
 
         before = self.variables
-        variables = control.enter_trip(before)
+        variables = control.enter_iteration(before)
         for item in items:
             if variables[IN_LOOP] is False:
                 break
-            variables = control.while_flag_holds(variables, IN_LOOP, functools.partial(trip, item))
+            variables = control.while_flag_holds(
+                variables, IN_LOOP, functools.partial(iteration, item)
+            )
         self.variables = control.leave_loop(before, variables)

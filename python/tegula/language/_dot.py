@@ -85,7 +85,7 @@ def _result_types(a: dtype, b: dtype) -> tuple[dtype, ...]:
         return (types.int32,)
     raise CompilationError(
         f"tl.dot multiplies floats or int8, got {a}",
-        help="convert the factors, as with .to(tl.int8) or .to(tl.float16)",
+        help="convert the operands, as with .to(tl.int8) or .to(tl.float16)",
     )
 
 

@@ -121,7 +121,7 @@ def dot_scaled(
     a = _decode(as_tensor(lhs), lhs_scale, lhs_format, lhs_k_pack, element, fast_math)
     b = trans(_decode(trans(rhs), rhs_scale, rhs_format, rhs_k_pack, element, fast_math))
     acc = accumulator(a, b, acc, out_dtype)
-    # Matrix units take only their left factor from registers, so that is the side for the operand
+    # Matrix units take only their left operand from registers, so that is the side for the operand
     # which takes more decoding.
     if _work(b, rhs_scale, rhs_format) > _work(a, lhs_scale, lhs_format):
         return trans(dot(trans(b), trans(a), trans(acc)))

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import ast
 import linecache
+import os
 import re
+import threading
 import zlib
 from collections.abc import Callable
 from typing import Any
@@ -13,6 +15,12 @@ from tegula._lazy import cached_property
 from tegula.errors import CompilationError, SourceLocation
 
 _CODE_LINE = re.compile(r"([ \t]*)[^\s#]")
+
+# Python 3.11 raises SystemError if two threads parse at once, as the autotuner's do.
+_parsing = threading.RLock()
+os.register_at_fork(
+    before=_parsing.acquire, after_in_parent=_parsing.release, after_in_child=_parsing.release
+)
 
 
 class Source:
@@ -48,7 +56,8 @@ class Source:
     def _parse(self, start: int, end: int, is_indented: bool) -> ast.FunctionDef | None:
         padding = "if 1:" * is_indented + "\n" * start
         try:
-            node = ast.parse(padding + "".join(self._lines[start:end])).body[0]
+            with _parsing:
+                node = ast.parse(padding + "".join(self._lines[start:end])).body[0]
         except SyntaxError:
             return None
         node = node.body[0] if isinstance(node, ast.If) else node
