@@ -116,11 +116,12 @@ def dialects():
 def passes():
     folder, entries = ROOT / "lib/Transforms", [PASSES]
     sources = {path.relative_to(ROOT): path.read_text() for path in folder.glob("*/*.cpp")}
-    rows = re.findall(r'\{"([\w-]+)",\s+"[^}]*",\s+(\w+)', (folder / "Passes.cpp").read_text())
-    for name, function in rows:
-        (path,) = (path for path, text in sources.items() if f"void tegula::{function}(" in text)
+    declared = (ROOT / "include/tegula/Transforms/Passes.td").read_text()
+    flags = dict(re.findall(r'def (\w+) : KernelPass<"([\w-]+)"', declared))
+    for name in re.findall(r"addPass\(create(\w+)", (folder / "Passes.cpp").read_text()):
+        (path,) = (x for x, text in sources.items() if f"GEN_PASS_DEF_{name.upper()}\n" in text)
         contract = re.sub(r"(?m)^// ?", "", sources[path].partition("\n\n")[0])
-        entries.append(f"## `--{name}`\n\n{contract}\n\n[{path}](../{path})\n")
+        entries.append(f"## `--{flags[name]}`\n\n{contract}\n\n[{path}](../{path})\n")
     return "\n".join(entries)
 
 

@@ -21,7 +21,7 @@ def blocks(text, language):
 
 
 @pytest.mark.parametrize(
-    "page", ["tutorial", "explain", "layout-values", "debugging", "several-gpus"]
+    "page", ["tutorial", "explain", "prediction", "layout-values", "debugging", "several-gpus"]
 )
 def test_the_code_runs_and_prints_what_is_shown(page, tmp_path, monkeypatch, capfd):
     monkeypatch.setenv("TEGULA_TARGET", "sm_90a")
@@ -43,8 +43,35 @@ def test_the_references_leave_nothing_out():
     ops = "".join(map(read, ROOT.glob("include/tegula/Dialect/*/*Ops.td")))
     listed = re.findall(r"^### `\w+\.\w+`\n\n`\(.*\n\n[A-Z`]", REFERENCES["dialects.md"](), re.M)
     assert len(listed) == len(re.findall(r"^def \w+Op\b", ops, re.M))
-    stages = read(ROOT / "lib/Transforms/Passes.cpp").count('\n    {"')
-    assert REFERENCES["passes.md"]().count("\n## ") == stages > 0
+    records = "".join(map(read, ROOT.glob("include/tegula/Dialect/*/*Types.td")))
+    listed = re.findall(r"^### `[!#]\w+\.\w+`\n\n[A-Z]", REFERENCES["dialects.md"](), re.M)
+    assert len(listed) == len(re.findall(r": (?:Attr|Type)Def<", records))
+    declared = re.findall(r'KernelPass<"(.*?)"', read(ROOT / "include/tegula/Transforms/Passes.td"))
+    assert re.findall(r"^## `--(.*)`", REFERENCES["passes.md"](), re.M) == declared != []
+
+
+def test_every_optimisation_is_described():
+    source = read(ROOT / "lib/Analysis/Settings.cpp")
+    names = re.findall(r'"(.*?)"', re.search(r"kNames\[\] = \{(.*?)\}", source, re.S)[1])
+    described = re.findall(r"^\| `(.*?)` \|", read(ROOT / "docs/optimisations.md"), re.M)
+    assert sorted(described) == sorted(names)
+
+
+def test_the_architecture_shows_the_ir_of_its_kernel(tmp_path, monkeypatch):
+    text = read(ROOT / "docs/architecture.md")
+    monkeypatch.setenv("TEGULA_TARGET", "sm_90a")
+    monkeypatch.setenv("TEGULA_DUMP_DIR", str(tmp_path))
+    monkeypatch.setenv("TEGULA_PLAN", re.search('TEGULA_PLAN="(.*?)"', text)[1])
+    (tmp_path / "matmul.py").write_text(blocks(text, "python")[0])
+    runpy.run_path(str(tmp_path / "matmul.py"))
+    for excerpt in blocks(text, "mlir"):
+        title, *lines = excerpt.splitlines()
+        (dump,) = tmp_path.glob(f"*/??-{title.removeprefix('// ')}.mlir")
+        found = iter(re.sub(r"%[\w-]+", "%", read(dump)).splitlines())
+        for line in lines:
+            parts = re.sub(r"%[a-zA-Z]\w*", "%", line).split("...")
+            pattern = ".*".join(re.escape(part.strip()) for part in parts)
+            assert any(re.search(pattern, each) for each in found), line
 
 
 def test_the_readme_lists_every_page():
