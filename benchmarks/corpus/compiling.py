@@ -106,11 +106,10 @@ class _Tegula:
 
     def count_resident_blocks(self, threads: int, registers: int, shared: int) -> int:
         chip, warps = self.chip, threads // self.chip.warp_size
-        # Four files of registers, which a thread gets eight at a time.
-        warps_a_file = chip.registers // 4 // (-(-max(registers, 1) // 8) * 8 * chip.warp_size)
-        taken = max(shared + chip.all_shared_bytes - chip.shared_bytes, 1)
-        limits = min(4 * warps_a_file, chip.warps) // warps, chip.all_shared_bytes // taken
-        return int(min(*limits, chip.blocks))
+        # Release 0.1.0 cannot say.
+        return (
+            chip.count_resident(warps, registers, shared) if hasattr(chip, "count_resident") else 0
+        )
 
 
 class _AbsentGpu:

@@ -189,6 +189,7 @@ CompiledKernel codegen::compileKernel(std::string_view tileIR,
   auto blame = Diagnostic::Kind::InternalError;
   Error error = workspace.run([&]() -> Error {
     LoweredKernel lowered = lowerKernel(tileIR, options, *workspace.context);
+    result.plannedIR = std::move(lowered.plannedIR);
     result.blockIR = std::move(lowered.blockIR);
     result.plan = std::move(lowered.plan);
     result.diagnostics = std::move(lowered.diagnostics);

@@ -10,6 +10,7 @@
 #include "tegula/Transforms/Passes.h"
 
 #include "mlir/Parser/Parser.h"
+#include "mlir/Pass/PassInstrumentation.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Linker/Linker.h"
 
@@ -104,10 +105,33 @@ static LogicalResult checkSharedBytes(func::FuncOp kernel,
   return failure();
 }
 
-static LogicalResult runPasses(ModuleOp module, const CompileOptions &options) {
+static std::string print(ModuleOp module) {
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  module.print(stream, OpPrintingFlags().assumeVerified().enableDebugInfo());
+  return text;
+}
+
+namespace {
+/// Keeps the first kernel's IR as the planner leaves it, which the model reads.
+struct PlanKeeper : PassInstrumentation {
+  explicit PlanKeeper(std::string &text) : text(text) {}
+
+  void runAfterPass(Pass *pass, Operation *module) override {
+    if (text.empty() && pass->getArgument() == "plan")
+      text = print(cast<ModuleOp>(module));
+  }
+
+  std::string &text;
+};
+} // namespace
+
+static LogicalResult runPasses(ModuleOp module, const CompileOptions &options,
+                               LoweredKernel &result) {
   PassManager passes(module.getContext());
   passes.enableVerifier(options.verifyEachPass);
   buildPipeline(passes);
+  passes.addInstrumentation(std::make_unique<PlanKeeper>(result.plannedIR));
   if (!options.dumpFolder.empty())
     dumpEachStage(passes, options.dumpFolder);
   return passes.run(module);
@@ -133,7 +157,7 @@ lowerModule(OwningOpRef<ModuleOp> &module, const CompileOptions &options,
   }
 
   blame = Kind::InternalError;
-  if (failed(runPasses(*module, options)) ||
+  if (failed(runPasses(*module, options, result)) ||
       failed(checkSharedBytes(kernel, *settings, result)))
     return nullptr;
   blame = Kind::Error;
@@ -227,7 +251,6 @@ LoweredKernel tegula::lowerKernel(std::string_view tileIR,
       function.setLinkage(llvm::Function::InternalLinkage);
   result.module = std::move(module);
   (*source)->removeAttr(block::kSampleAttr);
-  llvm::raw_string_ostream text(result.blockIR);
-  source->print(text, OpPrintingFlags().assumeVerified().enableDebugInfo());
+  result.blockIR = print(*source);
   return result;
 }

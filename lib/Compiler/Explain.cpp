@@ -1,13 +1,13 @@
-// Reads facts from the final block IR, by the plans that lowering follows. It
-// works from the text, so a kernel pays nothing until somebody asks.
+// Reads facts from the final block IR and the planner's record on it. It works
+// from the text, so a kernel pays nothing until somebody asks.
 
 #include "tegula/Compiler/Explain.h"
 
 #include "tegula/Analysis/Extents.h"
 #include "tegula/Analysis/Products.h"
-#include "tegula/Analysis/Scratch.h"
 #include "tegula/Analysis/Staging.h"
 #include "tegula/Lowering/Lowering.h"
+#include "tegula/Model/Exchanges.h"
 #include "tegula/Target/InstructionSet.h"
 
 #include "mlir/Parser/Parser.h"
@@ -83,49 +83,37 @@ private:
   void readGlobal(Operation *op);
   void readChannel(Operation *op);
   void readProduct(Operation *op);
-  void readStore(block::TmaStoreOp op);
-  void readConversion(Operation *op, const RegisterLayout &from,
-                      const RegisterLayout &to, Type tile);
+  void readExchange(Operation *op);
   void readCombination(Operation *op, unsigned axis);
-  void readShared(bool writes, const RegisterLayout &layout,
-                  const LinearMap &memory, Type tile,
-                  std::optional<SharedAccess> given = std::nullopt);
 
   const Settings &settings;
   const Chip &chip;
   InstructionSet &instructions;
   Object facts;
-  Array shared;
 };
 } // namespace
 
-void Reader::readShared(bool writes, const RegisterLayout &layout,
-                        const LinearMap &memory, Type tile,
-                        std::optional<SharedAccess> given) {
-  unsigned bytes = tile::getElementBytes(tile);
-  bool matrices = writes ? chip.storesMatrices &&
-                               !llvm::is_contained(layout.lanes, 0) &&
-                               !settings.getPlan().getSpread()
-                         : chip.loadsMatrices;
-  SharedAccess access =
-      given ? *given : SharedAccess::choose(layout, memory, bytes, matrices);
-  bool isMatrix = access.kind != SharedAccess::Kind::Vector;
-  ArrayRef<Index> phase = access.getPhase(bytes);
-  // Lanes that hold copies write nothing, and name no further matrix.
-  unsigned phases =
-      1U << llvm::count_if(
-          llvm::drop_begin(access.addressed, phase.size()),
-          [&](Index bit) { return bit || !(writes || isMatrix); });
-  unsigned count = layout.getRegisterCount() >> access.moved.size();
-  unsigned ways = access.countPasses(memory, bytes);
-  shared.push_back(Object{{"writes", writes},
-                          {"matrices", isMatrix},
-                          {"bytes", bytes << access.moved.size()},
-                          {"instructions", count},
-                          {"ways", ways},
-                          {"conflicts", count * phases * (ways - 1)},
-                          {"phase", Array(phase)},
-                          {"memory", Array(memory.images)}});
+void Reader::readExchange(Operation *op) {
+  Exchange exchange = Exchange::find(op, settings);
+  Array shared;
+  for (const SharedTraffic &each : exchange.traffic)
+    shared.push_back(
+        Object{{"writes", each.writes},
+               {"matrices", each.access.kind != SharedAccess::Kind::Vector},
+               {"bytes", each.elementBytes << each.access.moved.size()},
+               {"instructions", each.instructions},
+               {"ways", each.ways},
+               {"conflicts", each.passes * (each.ways - 1)},
+               {"phase", Array(each.access.getPhase(each.elementBytes))},
+               {"memory", Array(each.memory.images)}});
+  facts["shared"] = std::move(shared);
+  if (!exchange.conversion)
+    return;
+  constexpr const char *kMeans[] = {"select", "shuffle", "warp", "block"};
+  facts["means"] = kMeans[static_cast<int>(exchange.conversion->kind)];
+  facts["scratch_bytes"] = exchange.conversion->scratchBytes;
+  facts["barriers"] = exchange.barriers;
+  facts["shuffles"] = exchange.shuffles;
 }
 
 void Reader::readGlobal(Operation *op) {
@@ -157,9 +145,6 @@ void Reader::readGlobal(Operation *op) {
   facts["layout"] = describe(layout);
   if (auto load = dyn_cast<tile::LoadOp>(op))
     facts["is_ahead"] = isOnlyCarried(load);
-  if (auto copy = dyn_cast<block::AsyncCopyOp>(op))
-    readShared(true, layout, copy.getBuffer().getType().getLayout(), tile,
-               SharedAccess{.moved = vector, .addressed = layout.lanes});
 }
 
 void Reader::readChannel(Operation *op) {
@@ -178,9 +163,11 @@ void Reader::readProduct(Operation *op) {
   const MatrixInstruction *row = product.instruction;
   facts["instruction"] = row ? row->name : kScalarProduct.str();
   facts["layout"] = describe(layout);
-  facts["sum_registers"] = product.countRegisters(Matrix::C);
-  facts["shared_factors"] =
+  facts["accumulator_registers"] = product.countRegisters(Matrix::C);
+  facts["shared_operands"] =
       llvm::count_if(op->getOperandTypes(), llvm::IsaPred<block::BufferType>);
+  facts["operand_bytes"] = tile::getElementBytes(
+      block::getTile(product.getOperand(Matrix::B).getType()));
   facts["warp_copies"] = 1U << llvm::count(layout.warps, 0);
   if (!row)
     return;
@@ -196,38 +183,6 @@ void Reader::readProduct(Operation *op) {
             row->k};
 }
 
-void Reader::readStore(block::TmaStoreOp op) {
-  Type tile = op.getValue().getType();
-  facts = describe(op, tile);
-  facts["staging_bytes"] = op.getStagingBytes();
-  Axes axes = block::getAxes(tile);
-  unsigned bytes = tile::getElementBytes(tile);
-  readShared(true, block::getLayout(tile),
-             SwizzledBoxes::widest(axes, op.getWindow().getAxes()[0], bytes)
-                 .getLayout(axes, bytes),
-             tile);
-}
-
-void Reader::readConversion(Operation *op, const RegisterLayout &from,
-                            const RegisterLayout &to, Type tile) {
-  constexpr const char *kMeans[] = {"select", "shuffle", "warp", "block"};
-  Conversion plan = planConversion(op, from, to, tile, chip);
-  facts["means"] = kMeans[static_cast<int>(plan.kind)];
-  facts["scratch_bytes"] = plan.scratchBytes;
-  facts["rounds"] = 1U << llvm::popcount(plan.rounds);
-  if (plan.kind == Conversion::Kind::Shuffle) {
-    int choices =
-        llvm::popcount(from.getRegisterMask() & joinBits(to.getThreadBases()));
-    facts["shuffles"] =
-        (to.getRegisterCount() << choices >> plan.packed.size()) *
-        llvm::divideCeil(tile::getElementBytes(tile), 4);
-  }
-  if (!plan.scratchBytes)
-    return;
-  readShared(true, from, plan.scratch, tile);
-  readShared(false, to, plan.scratch, tile);
-}
-
 void Reader::readCombination(Operation *op, unsigned axis) {
   Type tile = op->getOperand(0).getType();
   facts = describe(op, tile);
@@ -237,9 +192,6 @@ void Reader::readCombination(Operation *op, unsigned axis) {
   facts["layout"] = describe(layout);
   facts["lanes"] = 1U << llvm::popcount(along & joinBits(layout.lanes));
   facts["warps"] = 1U << llvm::popcount(along & joinBits(layout.warps));
-  if (Partials partials = Partials::plan(op, axis); partials.crossesWarps())
-    for (Type operand : op->getOperandTypes())
-      readConversion(op, partials.spread, partials.gathered, operand);
 }
 
 std::optional<Object> Reader::read(Operation *op) {
@@ -251,7 +203,10 @@ std::optional<Object> Reader::read(Operation *op) {
         facts["memory"] = Array(copy.getBuffer().getType().getLayout().images);
         facts["is_multicast"] = bool(copy.getIsCommon());
       })
-      .Case([&](block::TmaStoreOp store) { readStore(store); })
+      .Case([&](block::TmaStoreOp store) {
+        facts = describe(op, store.getValue().getType());
+        facts["staging_bytes"] = store.getStagingBytes();
+      })
       .Case<block::MultiplyOp, block::StartMultiplyOp>(
           [&](auto) { readProduct(op); })
       .Case([&](block::AwaitOp await) {
@@ -262,23 +217,17 @@ std::optional<Object> Reader::read(Operation *op) {
         RegisterLayout from = block::getLayout(convert.getSource().getType());
         RegisterLayout to = block::getLayout(convert.getType());
         facts = describe(op, convert.getType());
+        facts["origin"] = describe(op->getLoc());
         facts["stack"] = describe(locate(convert));
         facts["from"] = describe(from);
         facts["layout"] = describe(to);
-        readConversion(op, from, to, convert.getType());
       })
       .Case([&](block::ShareOp share) {
-        Type tile = share.getSource().getType();
-        facts = describe(op, tile);
-        readShared(true, block::getLayout(tile), share.getType().getLayout(),
-                   tile);
+        facts = describe(op, share.getSource().getType());
       })
       .Case([&](block::ReadOp read) {
-        RegisterLayout layout = block::getLayout(read.getType());
         facts = describe(op, read.getType());
-        facts["layout"] = describe(layout);
-        readShared(false, layout, read.getSource().getType().getLayout(),
-                   read.getType());
+        facts["layout"] = describe(block::getLayout(read.getType()));
       })
       .Case<tile::ReduceOp, tile::ScanOp>(
           [&](auto combine) { readCombination(op, combine.getAxis()); })
@@ -297,7 +246,7 @@ std::optional<Object> Reader::read(Operation *op) {
   if (isa<block::MultiplyOp, block::StartMultiplyOp, block::TmaLoadOp,
           block::TmaStoreOp>(op))
     facts["extents"] = Array(getExtents(op));
-  facts["shared"] = std::move(shared);
+  readExchange(op);
   return std::move(facts);
 }
 
@@ -353,12 +302,23 @@ llvm::Expected<std::string> tegula::explainKernel(std::string_view blockIR) {
            llvm::zip(split.getWarps(), split.getRegisters()))
         roles.push_back(Object{{"warps", warps}, {"registers", registers}});
   });
+  block::PlanAttr plan = settings.getPlan();
   llvm::json::Value all =
       Object{{"stack", describe(kernel.getLoc())},
              {"ops", std::move(ops)},
              {"roles", std::move(roles)},
              {"disabled", std::move(disabled)},
              {"largest", findLargestTile(*module)},
-             {"is_persistent", settings.getPlan().isPersistent()}};
+             {"order", stringifyProgramOrder(plan.getOrder())},
+             {"gang", plan.getGang()},
+             {"is_spread", plan.getSpread()},
+             {"is_persistent", plan.isPersistent()},
+             {"resident", plan.getResident()}};
   return llvm::formatv("{0}", all).str();
+}
+
+unsigned tegula::countFittingStages(const Chip &chip, uint64_t stageBytes) {
+  return (chip.sharedBytesPerBlock - kLeastScratchBytes -
+          block::kMailboxBytes) /
+         (stageBytes + 2 * block::kMbarrierBytes);
 }

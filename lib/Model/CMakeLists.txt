@@ -1,2 +1,3 @@
-tegula_library(TegulaModel Demand.cpp Registers.cpp Time.cpp
+tegula_library(TegulaModel Calibration.cpp Demand.cpp Evaluator.cpp Exchanges.cpp Predict.cpp
+  Profile.cpp Registers.cpp Time.cpp
   LINKS TegulaAnalysis MLIRTransformUtils)

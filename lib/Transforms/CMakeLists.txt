@@ -19,6 +19,7 @@ tegula_library(TegulaTransforms
   Plan/Loads.cpp
   Plan/Plan.cpp
   Plan/Programs.cpp
+  Plan/Remarks.cpp
   Plan/Stores.cpp
   Plan/Warps.cpp
   Programs/LowerPrograms.cpp

@@ -68,6 +68,7 @@ inline py::object checked(PyObject *result) {
 void bindCompiler(py::module_ &module);
 void bindDispatcher(py::module_ &module);
 void bindDLPack(py::module_ &module);
+void bindPrediction(py::module_ &module);
 void bindRuntime(py::module_ &module);
 void bindSimulator(py::module_ &module);
 void bindTuning(py::module_ &module);

@@ -6,6 +6,7 @@ Python_add_library(TegulaPython MODULE WITH_SOABI
   Dispatcher.cpp
   DLPack.cpp
   Module.cpp
+  Prediction.cpp
   Runtime.cpp
   Simulator.cpp
   Tensors.cpp

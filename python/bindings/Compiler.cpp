@@ -40,6 +40,7 @@ static py::tuple compile(const std::string &tileIR,
     diagnostics.append(toPython(diagnostic));
   py::dict stages("block"_a = py::bytes(kernel.blockIR));
   if (!kernel.llvmIR.empty()) {
+    stages["planned"] = py::bytes(kernel.plannedIR);
     stages["plan"] = py::bytes(kernel.plan.str());
     stages["llir"] = py::bytes(kernel.llvmIR);
     if (ptxVersion)
@@ -142,7 +143,8 @@ void python::bindCompiler(py::module_ &module) {
   py::class_<MatrixInstruction>(module, "MatrixInstruction")
       .def_readonly("name", &MatrixInstruction::name)
       .def_property_readonly("operands", typeName(&MatrixInstruction::operands))
-      .def_property_readonly("sum", typeName(&MatrixInstruction::accumulator))
+      .def_property_readonly("accumulator",
+                             typeName(&MatrixInstruction::accumulator))
       .def_readonly("m", &MatrixInstruction::m)
       .def_readonly("n", &MatrixInstruction::n)
       .def_readonly("k", &MatrixInstruction::k)
@@ -162,7 +164,16 @@ void python::bindCompiler(py::module_ &module) {
       .def_readonly("all_shared_bytes", &Chip::sharedBytesPerMultiprocessor)
       .def_readonly("warps", &Chip::warpsPerMultiprocessor)
       .def_readonly("blocks", &Chip::blocksPerMultiprocessor)
-      .def_readonly("registers", &Chip::registersPerMultiprocessor);
+      .def_readonly("registers", &Chip::registersPerMultiprocessor)
+      .def_property_readonly(
+          "multiprocessors",
+          [](const Chip &chip) { return chip.rates.multiprocessors; })
+      .def_property_readonly(
+          "is_measured",
+          [](const Chip &chip) { return chip.rates.areMeasured; })
+      .def("get_register_limit", &Chip::getRegisterLimit)
+      .def("count_fitting_stages", countFittingStages)
+      .def("count_resident", &Chip::countResident);
   module.def("get_chips", [] {
     py::list chips;
     for (const Chip &chip : getChips())

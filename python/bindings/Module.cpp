@@ -42,6 +42,7 @@ PYBIND11_MODULE(_native, module) {
   module.attr("BUILD_ID") = py::bytes(readBuildId());
   bindRuntime(module);
   bindCompiler(module);
+  bindPrediction(module);
   bindSimulator(module);
   bindDispatcher(module);
   bindTuning(module);

@@ -6,6 +6,7 @@ from typing import Any
 
 from tegula import _torch, knobs, language, layout, lowering, runtime, testing, tools
 from tegula._frontend import constexpr_function
+from tegula._predict import Prediction
 from tegula.errors import (
     CompilationError,
     CompileTimeAssertionFailure,
@@ -49,6 +50,7 @@ __all__ = [
     "MissedFastPath",
     "OutOfResources",
     "PTXASError",
+    "Prediction",
     "SimulationError",
     "TegulaError",
     "aggregate",

@@ -87,7 +87,7 @@ def count_bank_conflicts(addresses: Sequence[int], lane_bytes: int, /) -> int: .
 class MatrixInstruction:
     name: str
     operands: str
-    sum: str
+    accumulator: str
     m: int
     n: int
     k: int
@@ -107,6 +107,11 @@ class Chip:
     warps: int
     blocks: int
     registers: int
+    multiprocessors: int
+    is_measured: bool
+    def get_register_limit(self, warps: int, /) -> int: ...
+    def count_fitting_stages(self, stage_bytes: int, /) -> int: ...
+    def count_resident(self, warps: int, registers: int, shared_bytes: int, /) -> int: ...
 
 class CompileOptions:
     target: str
@@ -146,6 +151,42 @@ def rewrite_line_table(
 ) -> bytes: ...
 def find_written_parameters(tile_ir: str, /) -> set[int] | None: ...
 def run_optimizer_tool(arguments: list[str], /) -> int: ...
+
+# Prediction.cpp
+
+CALIBRATION: dict[str, float]
+
+class Remedy:
+    NONE: Remedy
+    WIDEN: Remedy
+    PIPELINE: Remedy
+    MULTIPLY: Remedy
+    OVERLAP: Remedy
+    STAY: Remedy
+    SWIZZLE: Remedy
+    UNSPILL: Remedy
+    DIVIDE: Remedy
+
+class Resources:
+    def __init__(self, threads: int, shared: int, registers: int, spilled: int, /) -> None: ...
+
+class Predictor:
+    def __init__(
+        self,
+        planned_ir: bytes,
+        block_ir: bytes,
+        resources: Resources,
+        values: LaunchValues,
+        read: Callable[[int, int], bytes],
+        /,
+    ) -> None: ...
+    def list_guesses(self) -> list[list[tuple[str, int, int]]]: ...
+    def predict(
+        self,
+        remedy: Remedy = ...,
+        places: Sequence[Sequence[tuple[Any, ...]]] = (),
+        calibration: dict[str, float] = ...,
+    ) -> dict[str, Any]: ...
 
 # Simulator.cpp
 

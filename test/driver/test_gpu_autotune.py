@@ -1,3 +1,4 @@
+import ctypes
 import json
 import shutil
 import sys
@@ -41,6 +42,7 @@ class Bench:
 @pytest.fixture
 def bench(driver, monkeypatch, tmp_path):
     monkeypatch.setenv("TEGULA_CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("TEGULA_TUNE_BY_MODEL", "0")  # So that trials come in the given order.
     bench = Bench(driver)
     monkeypatch.setattr(timing, "do_bench", bench)
     return bench
@@ -61,6 +63,37 @@ def test_the_fastest_that_compiles_is_kept_for_each_key(driver, bench):
     assert list(kernel.cache) == [(1024, "torch.float32"), (2048, "torch.float32")]
     kernel[grid](torch.Tensor(2048, torch.float16), 2048)
     assert len(kernel.cache) == 3
+
+
+def _sum_steps(x, steps, STEP: tl.constexpr):
+    i, total = tl.arange(0, 1024), tl.zeros((1024,), tl.float32)
+    for step in range(0, tl.load(steps), STEP):
+        total += tl.exp(tl.load(x + i) * step)
+    tl.store(x + 1024 + i, total)
+
+
+@pytest.mark.parametrize(
+    ("milliseconds", "options", "setting", "timed"),
+    [
+        (0.001, {}, "1", [32, 16, 8, 4]),
+        (1000, {}, "1", [32, 16, 8, 4, 2, 1]),
+        (0.001, {"rep": 1}, "1", [32, 16, 8, 4, 2, 1]),
+        (0.001, {}, "0", [1, 2, 4, 8, 16, 32]),
+    ],
+    ids=["hopeless", "the model is wrong", "the user's timer", "no model"],
+)
+def test_the_most_promising_are_timed_first(
+    driver, bench, monkeypatch, milliseconds, options, setting, timed
+):
+    """The loop's length is in the GPU's memory."""
+    monkeypatch.setenv("TEGULA_TUNE_BY_MODEL", setting)
+    monkeypatch.setattr(timing, "do_bench", lambda *_, **__: [milliseconds] * 3)
+    configs = [tegula.Config({"STEP": 2**power}) for power in range(6)]
+    kernel = tegula.autotune(configs, key=[], **options)(tegula.jit(_sum_steps))
+    steps = torch.Tensor(4, torch.int32)
+    ctypes.c_int32.from_address(steps.data_ptr()).value = 4096
+    kernel[(1,)](torch.Tensor(2048), steps)
+    assert [config.kwargs["STEP"] for config in kernel.configs_timings] == timed
 
 
 @pytest.mark.parametrize("blocks", [(128, 256), (128, 2048)])

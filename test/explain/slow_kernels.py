@@ -1,5 +1,8 @@
 """Kernels that are slow on purpose. The line at fault says so, and each has a launch that is fast."""
 
+import os
+from unittest import mock
+
 import numpy as np
 
 import tegula
@@ -55,19 +58,27 @@ def chain(q, kv, out, steps, CHECKS: tl.constexpr):
     tl.store(out + at, mix.to(tl.float16))
 
 
+def insisting(plan):
+    """What the planner's model prefers is no part of these tests."""
+    return mock.patch.dict(os.environ, TEGULA_PLAN=plan)
+
+
 def run_chain(stages=3, checks=False):
     arrays = (np.zeros((2, 128, 128), np.float16) for _ in range(3))
-    return chain.warmup(*arrays, 2, checks, num_warps=8, num_stages=stages, grid=(1,))
+    with insisting(f"stages={stages} producer=1 handover=1 resident=1"):
+        return chain.warmup(*arrays, 2, checks, num_warps=8, num_stages=stages, grid=(1,))
 
 
-def run_scale(stride=1, block=1024):
+def run_scale(stride=1, block=1024, **options):
     x, y = np.zeros(4096, np.float32), np.zeros(1024, np.float32)
-    return scale[(1,)](x, y, stride, block)
+    return scale[(1,)](x, y, stride, block, **options)
 
 
-def run_matmul(dtype=np.float16, pitch=128, precision="tf32", swizzle=None, **options):
+def run_matmul(dtype=np.float16, pitch=128, precision="tf32", swizzle=None, plan="", **options):
     a, b, c = np.zeros((64, pitch), dtype), np.zeros((128, 64), dtype), np.zeros(4096, np.float16)
-    return matmul[(1,)](a, b, c, 128, pitch, 64, precision, swizzle, **options)
+    stages = options.get("num_stages", 3)
+    with insisting(f"stages={stages * (stages > 1)} persistent=0 {plan}"):
+        return matmul[(1,)](a, b, c, 128, pitch, 64, precision, swizzle, **options)
 
 
 def run_normalize(warps, **options):
@@ -83,7 +94,7 @@ def run_symmetric_sum(late):
 SLOW = {
     "conflicts": lambda: run_matmul(swizzle=Swizzle(0, 0, 0)),
     "strided": lambda: run_scale(stride=4),
-    "starved": lambda: run_scale(block=128),
+    "starved": lambda: run_scale(block=512, num_warps=16),
     "unaligned": lambda: run_matmul(pitch=129),
     "unpipelined": lambda: run_matmul(num_stages=1),
     "ieee": lambda: run_matmul(np.float32, precision="ieee"),

@@ -5,10 +5,13 @@ import os
 import re
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
+from benchmarks.prediction import advice
 
 import slow_kernels
 import tegula
@@ -32,7 +35,7 @@ def report_of(kernel):
 
 def facts_of(report, *ops):
     each = (finding["facts"] for finding in report["findings"] if not finding["is_slow"])
-    return [facts for facts in each if facts["op"] in ops]
+    return [facts for facts in each if facts.get("op") in ops]
 
 
 @pytest.mark.parametrize(
@@ -45,7 +48,7 @@ def facts_of(report, *ops):
         ("unpipelined", "its loop has one stage", "num_stages"),
         ("ieee", "none for float32 at full precision", 'input_precision="tf32"'),
         ("few_warps", "does not use wgmma", "num_warps=4"),
-        ("capped", "neither TMA nor warps of their own", "no maxnreg"),
+        ("capped", "get no producer warps", "no maxnreg"),
         ("serial", "does not overlap its products", "num_stages=3"),
         ("prints", "blocks do not stay", "do without"),
         ("spills", "is the largest, with 512 registers", "more warps"),
@@ -64,6 +67,75 @@ def test_what_is_slow_is_named_at_its_line(name, cause, help):
 @pytest.mark.parametrize("name", FAST)
 def test_following_the_help_leaves_nothing_to_say(name):
     assert [x["text"] for x in report_of(FAST[name]())["findings"] if x["is_slow"]] == []
+
+
+def test_stages_that_do_not_fit_are_named(monkeypatch):
+    a, b, c = [tl.float16] * 3
+    monkeypatch.setenv("TEGULA_PLAN", "stages=3 mbarriers=1")
+    kernel = slow_kernels.matmul.warmup(
+        a, b, c, 4096, 4096, 128, "tf32", None, grid=(1,), num_stages=8
+    )
+    (load, _) = facts_of(report_of(kernel), "tma_load")
+    assert f"8 stages do not fit in shared memory; using {load['stages']}" in kernel.remarks[0]
+
+
+@pytest.mark.parametrize("name", advice.CASES)
+def test_the_first_finding_is_the_cause_and_its_cure_is_predicted_to_pay(name):
+    cause, build, harm, cure = advice.CASES[name]
+    slow, cured = (build(partial(torch.empty, device="meta"), **x) for x in (harm, cure))
+    first = advice.find_first(slow)
+    assert re.search(cause, f"{first['text']}: {first['help']}")
+    gain = advice.predict(slow).microseconds - advice.predict(cured).microseconds
+    assert gain >= first["microseconds"] / 2 > 0
+
+
+@tegula.jit
+def scaled(a, b, scales, c, K):
+    r, total = tl.arange(0, 128), tl.zeros((128, 128), tl.float32)
+    for k in range(K // 64):
+        at = r[:, None] * K + k * 64 + tl.arange(0, 64)[None, :]
+        scale = tl.load(scales + k + r // 128)
+        total += tl.dot(tl.load(a + at), tl.load(b + at).T) * scale[None, :]
+    tl.store(c + r[:, None] * 128 + r[None, :], total.to(tl.float16))
+
+
+def test_one_float_does_not_miss_tma():
+    half = tl.float16
+    kernel = scaled.warmup(half, half, tl.float32, half, 4096, num_warps=8, grid=(1,))
+    assert [remark for remark in kernel.remarks if "TMA" in remark] == []
+    assert len(facts_of(report_of(kernel), "tma_load")) == 2
+
+
+@tegula.jit
+def best(x, y):
+    tl.store(y + tl.arange(0, 64), tl.topk(tl.load(x + tl.arange(0, 2048)), 64))
+
+
+def test_topk_is_explained_in_a_few_lines():
+    findings = report_of(best.warmup(tl.float32, tl.float32, grid=(1,)))["findings"]
+    assert len(findings) < 10 and any("more of this kind" in x["text"] for x in findings)
+
+
+@tegula.jit
+def weigh_values(p, v, out, n, ALONG_K: tl.constexpr):
+    d, t, g = tl.arange(0, 128)[None, :], tl.arange(0, 64), tl.arange(0, 16)[:, None]
+    weights, total = tl.load(p + g * 64 + t[None, :]), tl.zeros((16, 128), tl.float32)
+    for start in range(0, n, 64):
+        keys = (start + t)[:, None]
+        values = tl.load(v + (keys + d * n if ALONG_K else keys * 128 + d))
+        total = tl.dot(weights, values.to(tl.float16), total)
+    tl.store(out + g * 128 + d, total)
+
+
+@pytest.mark.parametrize("along_k", [False, True])
+def test_an_operand_that_is_read_by_the_byte_is_pointed_out(along_k):
+    types = tl.float16, tl.float8e4nv, tl.float32
+    kernel = weigh_values.warmup(*types, 4096, along_k, grid=(1,))
+    report = report_of(kernel)
+    helps = [x["help"] for x in report["findings"] if "by the byte" in x["text"]]
+    by_the_byte = any(op["shared"][0]["bytes"] == 1 for op in facts_of(report, "read"))
+    assert helps == ["keep an operand of 8 bits contiguous along K in memory"] * by_the_byte
+    assert not (along_k and by_the_byte)
 
 
 @pytest.mark.parametrize("disabled", ["", "load-ahead"])
@@ -109,7 +181,7 @@ def test_conflicts_are_those_of_the_pinned_layout(bits):
     [
         (slow_kernels.run_scale, 16, "warps"),
         (lambda: slow_kernels.run_normalize(warps=4, maxnreg=96), 5, "registers"),
-        (lambda: slow_kernels.run_matmul(num_stages=6), 2, "shared memory"),
+        (lambda: slow_kernels.run_matmul(num_stages=6, plan="producer=0"), 2, "shared memory"),
     ],
 )
 def test_occupancy(run, blocks, limit):

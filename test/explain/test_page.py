@@ -4,8 +4,11 @@ import itertools
 import json
 import runpy
 import subprocess
+from functools import partial
 
 import pytest
+import torch
+from benchmarks.prediction import advice
 
 from tegula._explain import Explanation
 
@@ -145,6 +148,25 @@ def test_clicks_lead_from_source_to_assembly_and_back(page):
     page.evaluate("document.querySelector('.assembly > div').scrollTop = 0")
     page.click(".assembly pre[data-line]", "")
     assert page.visible(".line.chosen i") == page.visible(".assembly .chosen i")[:1]
+
+
+def test_sass_takes_the_place_of_ptx(page):
+    page.click(".swap", "SASS")
+    assert "LDG" in "".join(page.visible(".assembly .chosen"))
+    page.click(".line", "tl.store")
+    chosen = "".join(page.visible(".assembly .chosen"))
+    assert "STG" in chosen and "LDG" not in chosen
+    page.click(".swap", "PTX")
+    assert "st.global" in "".join(page.visible(".assembly .chosen"))
+
+
+def test_the_roofline_has_the_launch_under_its_roof(chromium, tmp_path):
+    launch = advice.CASES["64 x 16 x 16 tiles"][1](partial(torch.empty, device="meta"))
+    (tmp_path / "page.html").write_text(advice.predict(launch).kernel.explain().to_html(), "utf-8")
+    chromium.open(tmp_path / "page.html")
+    (roof,), (point,) = (chromium.boxes(f".roofline {shape}") for shape in ("polyline", "circle"))
+    assert roof["top"] < point["top"] + point["height"] / 2 < roof["top"] + roof["height"] / 4
+    assert roof["left"] + roof["width"] * 2 / 3 < point["left"] < roof["right"]
 
 
 def test_each_kernel_has_a_tab(page):

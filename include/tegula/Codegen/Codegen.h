@@ -21,7 +21,7 @@ struct CodegenOptions {
 };
 
 struct CompiledKernel {
-  std::string blockIR;
+  std::string plannedIR, blockIR;
   /// Linked and optimised. Empty if `diagnostics` holds an error.
   std::string llvmIR;
   std::string ptx;

@@ -65,7 +65,8 @@ struct Diagnostic {
 };
 
 struct LoweredKernel {
-  std::string blockIR;
+  /// As the planner left it, for predictions, and after the last pass.
+  std::string plannedIR, blockIR;
   /// Not yet linked or optimised. Null if `diagnostics` holds an error.
   std::unique_ptr<llvm::Module> module;
   LaunchPlan plan;

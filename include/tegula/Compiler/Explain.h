@@ -15,6 +15,10 @@ namespace tegula {
 /// for one warp, each time that it runs the op.
 llvm::Expected<std::string> explainKernel(std::string_view blockIR);
 
+struct Chip;
+/// How many stages of so many bytes the planner finds room for.
+unsigned countFittingStages(const Chip &chip, uint64_t stageBytes);
+
 } // namespace tegula
 
 #endif

@@ -15,9 +15,6 @@ using namespace tegula;
 using namespace tegula::planner;
 using block::ChannelKind;
 
-/// A producer and its consumers must fit a block, with registers to spare.
-constexpr unsigned kMaxConsumerWarps = 16;
-
 unsigned Staging::countProducerWarps() const {
   if (loads.empty() || loads.front().kind != ChannelKind::BetweenRoles)
     return 0;
@@ -311,7 +308,7 @@ std::vector<Staging> LoadPlanner::listStagings() {
 /// Where the form of a loop that multiplies keeps a load from running ahead.
 void LoadPlanner::remarkOnPlainLoad(tile::LoadOp load) {
   auto loop = load->getParentOfType<LoopLikeOpInterface>();
-  if (!loop || !isTileLoad(load) || !isInnermost(loop))
+  if (!loop || !isTileLoad(load) || !isInnermost(loop) || !isWorthStaging(load))
     return;
   auto remark = [&](const Twine &cause, const Twine &help) {
     remarkOn(load, kUnpipelined + ": " + cause, help);
@@ -348,7 +345,7 @@ void LoadPlanner::remark(const Staging &chosen) {
   bool wantsTma =
       settings.getChip().hasTma && settings.allows(Optimization::Windows);
   for (auto &[load, loop, window] : candidates) {
-    if (!wantsTma || !loop)
+    if (!wantsTma || !loop || !isWorthStaging(load))
       continue;
     if (!settings.holds(window.given) && !settings.rely(window.given))
       remarkOnMiss(load, settings, window.given, kNoTma, kNoWindow,
@@ -360,6 +357,7 @@ void LoadPlanner::remark(const Staging &chosen) {
   // A launch that allows a producer may be faster with one.
   if (producerProof && !settings.holds(*producerProof))
     settings.rely(*producerProof);
+  remarkOnProducer(chosen, producerProof, settings);
   DenseSet<Operation *> staged;
   for (const StagedLoad &each : chosen.loads)
     if (each.loop)

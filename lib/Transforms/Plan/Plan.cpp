@@ -437,6 +437,7 @@ void Planner::commit(const Candidate &chosen) {
   settings.rely(staging.given);
   recordTransfers(chosen);
   loads.remark(staging);
+  remarkOnStages(stagings, chosen.sharedBytes, settings);
   commitStores(chosen, Footprint(kernel, staging, stores, settings));
 
   PlanAttr plan = chosen.plan;

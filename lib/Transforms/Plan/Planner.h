@@ -19,6 +19,9 @@ bool isAsyncProduct(mlir::Operation *op, const Chip &chip);
 
 // Loads.cpp
 
+/// A producer and its consumers must fit a block, with registers to spare.
+constexpr unsigned kMaxConsumerWarps = 16;
+
 struct StagedLoad {
   tile::LoadOp load;
   /// The loop ahead of which it runs. If null, it has one slot.
@@ -144,6 +147,18 @@ block::ProgramOrder findPersistentOrder(mlir::func::FuncOp kernel,
                                         const Settings &settings, bool remarks);
 /// Whether pairs of persistent blocks gain by loading common tiles once.
 bool gainsByMulticast(const Staging &staging, Settings &settings);
+
+// Remarks.cpp
+
+/// A smaller tile is as well off in registers, so it misses nothing.
+bool isWorthStaging(tile::LoadOp load);
+/// For each loop whose recorded slots are fewer than it asks for, if the plan's
+/// `sharedBytes` leave no room for more.
+void remarkOnStages(llvm::ArrayRef<Staging> stagings, uint64_t sharedBytes,
+                    const Settings &settings);
+/// `given` is what a producer needs, if one was tried.
+void remarkOnProducer(const Staging &chosen, const std::optional<Proof> &given,
+                      const Settings &settings);
 
 } // namespace tegula::planner
 

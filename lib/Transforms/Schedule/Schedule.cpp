@@ -132,6 +132,12 @@ static void runTailLate(scf::ForOp loop, const Settings &settings) {
   OpBuilder(guard).insert(loop);
   guard->replaceAllUsesWith(loop);
   guard->erase();
+  if (gains)
+    remarkOn(loop,
+             kNotOverlapped + ": that needs " + Twine(late.registers) +
+                 " registers, and a thread has " +
+                 Twine(settings.getPlan().getRegisters()),
+             "use smaller tiles, or more warps");
 }
 
 namespace {

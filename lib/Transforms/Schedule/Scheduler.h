@@ -24,6 +24,9 @@ llvm::SmallVector<tile::LoadOp> chooseEarlyLoads(mlir::scf::ForOp loop,
 /// awaits. Those can be left to the next iteration.
 llvm::SmallVector<block::AwaitOp> findAccumulations(mlir::scf::ForOp loop);
 
+constexpr llvm::StringLiteral kNotOverlapped =
+    "this loop's arithmetic does not overlap its products";
+
 using Ops = llvm::DenseSet<mlir::Operation *>;
 /// The ops that update a loop's accumulators, if they can be left to the next
 /// iteration: in attention, P times V.

@@ -295,6 +295,9 @@ Ops scheduler::findTail(scf::ForOp loop, const Settings &settings) {
     if (tail.contains(wait) || !tail.contains(*wait.getSlot().user_begin()) ||
         wait.getChannel().getType().getSlots() >= kMinSlots)
       continue;
+    remarkOn(loop, kNotOverlapped + ": that keeps a stage from being loaded",
+             "use num_stages=" + Twine(kMinSlots) +
+                 ", with tiles that leave room for it");
     return {};
   }
   return tail;

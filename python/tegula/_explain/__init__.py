@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import shutil
 import textwrap
 from collections.abc import Iterable, Iterator
@@ -10,9 +11,11 @@ from typing import Any
 
 from tegula._explain import page
 from tegula._explain.findings import Finding
-from tegula._explain.report import Kernel, Report
+from tegula._explain.report import Report
+from tegula._predict import Kernel
 
 JSON_VERSION = 1
+_MOST_RANKED = 5
 _MARGIN = " " * 6 + "| "
 
 
@@ -45,6 +48,12 @@ class Explanation:
 def _describe(report: Report, width: int) -> Iterator[str]:
     yield f"{report.name} for {report.target}: {report.verdict}"
     yield from (f"  {title:15}{text}" for title, text in report.summary.items())
+    if priced := [finding for finding in report.ranked if report.word_cost(finding)]:
+        yield ""
+    for finding in priced[:_MOST_RANKED]:
+        file, number, _ = finding.stack[0]
+        text = f"{os.path.basename(file)}:{number}: {finding.text}"
+        yield f"  {report.word_cost(finding):15}{textwrap.shorten(text, width - 17, placeholder=' ...')}"
     shown = None
     for line in report.lines:
         if not line.findings:
@@ -53,12 +62,13 @@ def _describe(report: Report, width: int) -> Iterator[str]:
             yield f"\n{(shown := line.file)}"
         yield f"{line.number:5} | {line.text.strip()}"
         for finding in line.findings:
-            yield from _describe_finding(finding, width)
+            yield from _describe_finding(finding, report.word_cost(finding), width)
 
 
-def _describe_finding(finding: Finding, width: int) -> Iterator[str]:
+def _describe_finding(finding: Finding, cost: str, width: int) -> Iterator[str]:
     title = "SLOW" if finding.help else finding.kind
-    for heading, text in ((title, str(finding)), ("help", finding.help)):
+    parts = (title, str(finding)), ("costs", finding.help and cost), ("help", finding.help)
+    for heading, text in parts:
         yield from textwrap.wrap(
             text,
             width,

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tegula import _native
+from tegula._native import Remedy
 
 Facts = dict[str, Any]
 Place = tuple[str, int, int]
@@ -18,11 +19,20 @@ _ACCESSES = {"load": "load", "async_copy": "load", "store": "store", "atomic": "
 _WINDOWS = {"tma_load": "load", "tma_store": "store"}
 _BANK_HELP = {
     "tma_store": "store 16-bit elements, which go to shared memory as whole matrices",
-    "share": "keep a factor contiguous along K in memory; if it has a pinned `swizzle`, try another",
+    "share": "keep an operand contiguous along K in memory; if it has a pinned `swizzle`, try another",
     **dict.fromkeys(
         ("async_copy", "read"),
         "if the load pins a `swizzle`, drop or change it; otherwise try wider rows or other warps",
     ),
+}
+# By words of the compiler's remark.
+_REMEDIES = {
+    "this access moves": Remedy.WIDEN,
+    "this load ": Remedy.PIPELINE,
+    "stages do not fit": Remedy.PIPELINE,
+    "no producer warps": Remedy.PIPELINE,
+    "this dot ": Remedy.MULTIPLY,
+    "does not overlap": Remedy.OVERLAP,
 }
 
 
@@ -32,6 +42,10 @@ class Finding(NamedTuple):
     text: str
     help: str  # Only what is slow has any.
     facts: Facts
+    # What the model is to assume of the ops at `origin`, to tell the cost. `NONE` is the roofline.
+    remedy: Remedy | None = None
+    origin: Sequence[Sequence[Any]] = ()
+    cost: float | None = None  # In microseconds.
 
     def __str__(self) -> str:
         calls = (f"{os.path.basename(file)}:{line}" for file, line, _ in self.stack[1:])
@@ -60,9 +74,12 @@ def tile(op: Facts) -> str:
     return " x ".join(map(str, op.get("extents") or op["shape"])) or "one element"
 
 
-def _finding(op: Facts, kind: str, text: str, help: str = "") -> Finding:
-    facts = {name: value for name, value in op.items() if name != "stack"}
-    return Finding(users_frames(op["stack"]), kind, text, help, facts)
+def _finding(
+    op: Facts, kind: str, text: str, help: str = "", remedy: Remedy | None = None
+) -> Finding:
+    facts = {name: value for name, value in op.items() if name not in ("stack", "origin")}
+    origin = op.get("origin") or op["stack"]
+    return Finding(users_frames(op["stack"]), kind, text, help, facts, remedy, origin)
 
 
 def _traffic(op: Facts) -> str:
@@ -105,10 +122,10 @@ def _product(op: Facts, overlaps: bool) -> str:
     means = "multiply-adds"
     if shape := op.get("instruction_shape"):
         means = f"{op['instruction']} of {' x '.join(map(str, shape))}"
-    factors = ("registers", "registers and shared memory", "shared memory")[op["shared_factors"]]
+    operands = ("registers", "registers and shared memory", "shared memory")[op["shared_operands"]]
     return (
-        f"{tile(op)} by {means}, from {factors}; "
-        f"the sum takes {count(op['sum_registers'], 'register')}"
+        f"{tile(op)} by {means}, from {operands}; "
+        f"the accumulator takes {count(op['accumulator_registers'], 'register')}"
         + "; other work runs meanwhile"
         * overlaps
     )
@@ -119,7 +136,7 @@ def _exchange(op: Facts) -> str:
         return "within each thread"
     if op["means"] == "shuffle":
         return f"by {count(op['shuffles'], 'shuffle')} a thread"
-    barriers = count(2 * op["rounds"] - 1, "barrier") if op["means"] == "block" else "no barrier"
+    barriers = count(op["barriers"], "barrier") if op["barriers"] else "no barrier"
     return f"through {size(op['scratch_bytes'])} of shared memory, with {barriers}: {_traffic(op)}"
 
 
@@ -150,7 +167,9 @@ class Reader:
             # Widths are settled before it is known that TMA will do the work.
             if not (remark["message"].startswith("this access") and self._has(remark, *_WINDOWS)):
                 stack = users_frames(remark["stack"])
-                yield Finding(stack, "missed", remark["message"], remark["help"], {})
+                text, help = remark["message"], remark["help"]
+                remedy = next((x for words, x in _REMEDIES.items() if words in text), None)
+                yield Finding(stack, "missed", text, help, {}, remedy, remark["stack"])
 
     def _has(self, place: Facts, *names: str) -> bool:
         """Whether one of these ops comes from the same expression."""
@@ -185,7 +204,7 @@ class Reader:
                 )
         return _ACCESSES[name], _access(op)
 
-    def _problems(self, op: Facts) -> Iterator[tuple[str, str, str]]:
+    def _problems(self, op: Facts) -> Iterator[tuple[str, str, str, Remedy | None]]:
         for access in op["shared"]:
             if access["ways"] > 1:
                 yield (
@@ -194,27 +213,39 @@ class Reader:
                     f"{access['ways']}-way bank conflicts, which cost a warp "
                     f"{access['conflicts']} more passes",
                     _BANK_HELP.get(op["op"], "try another shape of tile, or other warps"),
+                    Remedy.SWIZZLE,
                 )
-        if op["op"] == "launch" and any(other.get("shared_factors") for other in self._ops):
+            if op["op"] == "read" and op["loops"] and access["bytes"] == 1 < access["instructions"]:
+                yield (
+                    "shared",
+                    "this tile is read from shared memory by the byte: "
+                    "no thread needs neighbours along the axis that is contiguous",
+                    "keep an operand of 8 bits contiguous along K in memory",
+                    Remedy.STAY,
+                )
+        if op["op"] == "launch" and any(other.get("shared_operands") for other in self._ops):
             yield (
                 "missed",
                 "a kernel that launches others, and they, do without TMA and producers",
                 "launch the kernel that multiplies from the host",
+                None,
             )
         if op.get("warp_copies", 1) > 1:
             yield (
                 "missed",
                 f"{op['warp_copies']} warps compute each part of this product: it is too small",
                 "use larger tiles, or fewer warps",
+                Remedy.MULTIPLY,
             )
-        # Without asynchronous copies, this is how each factor gets to its product.
-        is_factor = not self._chip.copies_async and self._has(op, "load")
-        if op["op"] == "convert" and op["means"] == "block" and op["loops"] and not is_factor:
+        # Without asynchronous copies, this is how each operand gets to its product.
+        is_operand = not self._chip.copies_async and self._has(op, "load")
+        if op["op"] == "convert" and op["means"] == "block" and op["loops"] and not is_operand:
             yield (
                 "layout",
                 "in every iteration, all warps stop here to exchange this tile: "
                 "it is made in one layout and used in another",
                 "move transpositions and reshapes out of the loop, as by transposing its result",
+                Remedy.STAY,
             )
         if self._is_starved(op):
             yield (
@@ -222,6 +253,7 @@ class Reader:
                 f"this access moves {size(op['bytes'])} at a time: "
                 f"the tile has only {count(op['bytes'] // op['element_bytes'], 'element')} a thread",
                 "use a larger tile, or fewer warps",
+                Remedy.NONE,
             )
 
     def _is_starved(self, op: Facts) -> bool:

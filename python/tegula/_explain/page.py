@@ -9,14 +9,18 @@ import re
 from collections.abc import Iterator, Sequence
 from html import escape
 from pathlib import Path
+from typing import Any
 
 from tegula._explain.findings import Finding
 from tegula._explain.pictures import illustrate
 from tegula._explain.report import Line, Report
+from tegula._explain.roofline import draw_roofline
 
 _FILE = re.compile(r'^\s*\.file\s+(\d+)\s+"((?:[^"\\]|\\.)*)"(?:\s+"((?:[^"\\]|\\.)*)")?', re.M)
 _POSITION = re.compile(r"\s*\.loc\s+(\d+) (\d+)(?:.*inlined_at (\d+) (\d+))?")
 _NOISE = re.compile(r"\s*($|//|;|\.file|\.cfi|\$L__(tmp|func)|\.L(tmp|func))")
+_SASS_POSITION = re.compile(r'\s*//## File "(.*?)", line (\d+)')
+_SASS = re.compile(r"\s*/\*[0-9a-f]+\*/\s*(.*)|(\.L_\w+:)")
 _PYTHON = re.compile(
     r"""(?P<comment>#.*)|(?P<string>"[^"]*"|'[^']*')|(?P<call>\btl\.\w+)"""
     r"|(?P<keyword>\b(?:def|for|in|if|elif|else|while|return|break|continue|and|or|not)\b)"
@@ -37,27 +41,33 @@ def _prose(text: str) -> str:
     return re.sub("`([^`]*)`", r"<code>\1</code>", escape(text))
 
 
-def _finding(finding: Finding) -> str:
+def _finding(finding: Finding, report: Report) -> str:
+    cost = report.word_cost(finding) if finding.help else ""
     help = f'<p class="help">{_prose(finding.help)}</p>' if finding.help else ""
     return (
         f'<div class="finding{" slow" * bool(help)}"><b>{finding.kind}</b>'
-        f"<div><p>{_prose(str(finding))}</p>{help}</div></div>"
+        f"<div><p>{_prose(str(finding))}</p>{help}</div>{cost and f'<em>{cost}</em>'}</div>"
     )
 
 
-def _source(lines: Sequence[Line]) -> Iterator[str]:
+def _source(report: Report) -> Iterator[str]:
+    lines = report.lines
     for key, line in enumerate(lines):
         if not key or lines[key - 1][:2] != (line.file, line.number - 1):
             yield f'<h3 title="{escape(line.file)}">{escape(os.path.basename(line.file))}</h3>'
+        dearest = " dearest" * any(each is report.ranked[0] for each in line.findings if each.help)
         yield (
-            f'<div class="line" data-line="{key}" tabindex="0">'
+            f'<div class="line{dearest}" data-line="{key}" tabindex="0">'
             f"<pre><i>{line.number}</i><span>{_highlight(line.text)}</span></pre>"
-            f"{''.join(map(_finding, line.findings))}</div>"
+            f"{''.join(_finding(each, report) for each in line.findings)}</div>"
         )
 
 
-def _assembly(report: Report) -> Iterator[str]:
-    """Runs of instructions, each with the line that it comes from."""
+# Instructions, and the key of the line that they come from.
+_Run = tuple[int | None, list[str]]
+
+
+def _split_assembly(report: Report) -> list[_Run]:
     files = {
         number: os.fsdecode(
             os.path.join(*parts).encode().decode("unicode_escape").encode("latin-1")
@@ -65,7 +75,7 @@ def _assembly(report: Report) -> Iterator[str]:
         for number, *parts in _FILE.findall(report.assembly)
     }
     keys = {(line.file, str(line.number)): key for key, line in enumerate(report.lines)}
-    runs: list[tuple[int | None, list[str]]] = [(None, [])]
+    runs: list[_Run] = [(None, [])]
     for text in report.assembly.splitlines():
         if position := _POSITION.match(text):
             places = [(files.get(position[i], "").rstrip("/"), position[i + 1]) for i in (1, 3)]
@@ -76,6 +86,27 @@ def _assembly(report: Report) -> Iterator[str]:
             break
         elif not _NOISE.match(text):
             runs[-1][1].append(text.expandtabs(2))
+    return runs
+
+
+def _split_sass(report: Report) -> list[_Run]:
+    keys = {(line.file, str(line.number)): key for key, line in enumerate(report.lines)}
+    runs: list[_Run] = []
+    # A position comes as a line for each call, the innermost first.
+    places: list[Any] = []
+    for text in report.disassemble().splitlines():
+        if position := _SASS_POSITION.match(text):
+            places.append(position.groups())
+        elif code := _SASS.match(text):
+            key = next((keys[place] for place in places if place in keys), None)
+            if not runs or (places and key != runs[-1][0]):
+                runs.append((key, []))
+            runs[-1][1].append(code[2] or f"  {code[1]}")
+            places = []
+    return runs
+
+
+def _code(report: Report, runs: Sequence[_Run]) -> Iterator[str]:
     for key, texts in runs:
         if texts:
             origin = "" if key is None else f' data-line="{key}"'
@@ -96,16 +127,22 @@ def _pictures(lines: Sequence[Line]) -> Iterator[str]:
 
 def _kernel(report: Report) -> str:
     summary = (f"<div><dt>{k}</dt><dd>{escape(v)}</dd></div>" for k, v in report.summary.items())
-    panes = {
-        "source": ("Source", _source(report.lines)),
-        "assembly": (report.assembly_name.upper(), _assembly(report)),
-        "pictures": ("Layouts", _pictures(report.lines)),
-    }
+    name, sass = report.assembly_name.upper(), _split_sass(report)
+    swap = '<a class="swap" tabindex="0">show {}</a>' * bool(sass)
+    panes = [
+        ('class="source"', "Source", _source(report)),
+        ('class="assembly"', name + swap.format("SASS"), _code(report, _split_assembly(report))),
+        *[('class="assembly" hidden', "SASS" + swap.format(name), _code(report, sass))]
+        * bool(sass),
+        ('class="pictures"', "Layouts", _pictures(report.lines)),
+    ]
     sections = (
-        f'<section class="{name}"><h2>{title}</h2><div>{"".join(parts)}</div></section>'
-        for name, (title, parts) in panes.items()
+        f"<section {attributes}><h2>{title}</h2><div>{''.join(parts)}</div></section>"
+        for attributes, title, parts in panes
     )
-    return f"<article><dl>{''.join(summary)}</dl><main>{''.join(sections)}</main></article>"
+    roofline = draw_roofline(report.prediction) if report.prediction else ""
+    header = f"<header><dl>{''.join(summary)}</dl>{roofline}</header>"
+    return f"<article>{header}<main>{''.join(sections)}</main></article>"
 
 
 def render(reports: Sequence[Report]) -> str:

@@ -5,30 +5,22 @@ from __future__ import annotations
 import ast
 import json
 import linecache
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple, Protocol
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 from tegula import _native
+from tegula._explain.costs import Appraiser
 from tegula._explain.findings import Facts, Finding, Place, Reader, count, size, tile, users_frames
+from tegula._predict import Kernel, Model, Prediction
+from tegula._predict.prediction import word_amount, word_time
 
-# A multiprocessor's registers lie in four files, and a thread gets them eight at a time.
-_REGISTER_FILES, _REGISTER_GRAIN = 4, 8
-_SHARED_GRAIN = 128
-
-
-class Kernel(Protocol):
-    """What is read of a `CompiledKernel`."""
-
-    name: str
-    asm: Mapping[str, Any]
-    _constants: tuple[str, ...]
-
-    @property
-    def metadata(self) -> Any: ...
-    @property
-    def _build(self) -> Any: ...
-    @property
-    def n_regs(self) -> int: ...
+# More findings of one kind at one expression, as a sort has, are told as one.
+_MOST_ALIKE = 2
+_ORDERS = {
+    "strided": "; stays for many programs",
+    "queued": "; stays, and draws programs from a queue",
+}
 
 
 class Line(NamedTuple):
@@ -52,22 +44,38 @@ def _in_reading_order(findings: list[Finding]) -> list[Finding]:
     return sorted(findings, key=order)
 
 
-def _round_up(number: int, grain: int) -> int:
-    return -(-max(number, 1) // grain) * grain
+def _merge_alike(findings: Iterable[Finding]) -> Iterator[Finding]:
+    groups: dict[Any, dict[str, Finding]] = {}
+    for each in findings:
+        # Unrolled and rotated loops repeat their ops.
+        groups.setdefault((each.stack, each.kind, each.help), {}).setdefault(each.text, each)
+    for group in groups.values():
+        if len(group) <= _MOST_ALIKE:
+            yield from group.values()
+            continue
+        dearest = max(group.values(), key=lambda x: (x.cost or 0, len(x.facts.get("shared", ()))))
+        yield dearest._replace(text=f"{dearest.text}; and {len(group) - 1} more of this kind")
 
 
 def _find_occupancy(chip: _native.Chip, warps: int, registers: int, shared: int) -> Facts:
-    per_warp = _round_up(registers, _REGISTER_GRAIN) * chip.warp_size
-    reserved = chip.all_shared_bytes - chip.shared_bytes
     limits = {
         "warps": chip.warps // warps,
         "blocks": chip.blocks,
-        "registers": chip.registers // _REGISTER_FILES // per_warp * _REGISTER_FILES // warps,
-        "shared memory": chip.all_shared_bytes // _round_up(shared + reserved, _SHARED_GRAIN),
+        "registers": chip.count_resident(warps, registers, 0),
+        "shared memory": chip.count_resident(warps, 0, shared),
     }
     limit = min(limits, key=limits.__getitem__)
     blocks = limits[limit]
     return {"blocks": blocks, "warps": blocks * warps, "most_warps": chip.warps, "limit": limit}
+
+
+def _word_prediction(prediction: Prediction) -> dict[str, str]:
+    work = word_amount(prediction.operations, "FLOP"), word_amount(prediction.dram_bytes, "B")
+    return {
+        "time": str(prediction),
+        "work": f"{work[0]}, and {work[1]} of DRAM: {prediction.share_of_peak:.0%} of the peak",
+        "grid": f"{count(prediction.programs, 'program')}, in {prediction.waves:.3g} waves",
+    }
 
 
 def _function_lines(file: str, wanted: set[int]) -> list[int]:
@@ -87,6 +95,7 @@ def _function_lines(file: str, wanted: set[int]) -> list[int]:
 
 class Report:
     def __init__(self, kernel: Kernel) -> None:
+        self.disassemble = kernel._disassemble
         self.name, self.target = kernel.name, kernel.metadata.target
         self.assembly_name = list(kernel.asm)[-2]
         self.assembly: str = kernel.asm[self.assembly_name]
@@ -102,20 +111,29 @@ class Report:
             "warps": warps,
             "roles": facts["roles"],
             "cluster_size": _native.Variant(kernel.asm["plan"].encode()).cluster_size,
-            "is_persistent": facts["is_persistent"],
+            **{name: facts[name] for name in ("is_persistent", "order", "gang", "is_spread")},
             "registers": registers,
             "spilled_bytes": usage["spilled_bytes"],
             "shared_bytes": kernel.metadata.shared,
             "occupancy": _find_occupancy(chip, warps, registers, kernel.metadata.shared),
         }
 
-        # Unrolled and rotated loops repeat their ops.
-        unique: dict[Any, Finding] = {}
         reader = Reader(facts["ops"], chip)
-        for each in (*reader.findings(kernel._build.remarks), *self._of_the_whole(facts, usage)):
-            each = each._replace(stack=each.stack or self._home)
-            unique.setdefault((each.stack, each.text), each)
-        self.findings = _in_reading_order(list(unique.values()))
+        found = [*reader.findings(kernel._build.remarks), *self._of_the_whole(facts, usage)]
+        self.prediction: Prediction | None = None
+        if (launch := kernel._last_launch) and min(launch.values.grid) > 0:
+            appraiser = Appraiser(Model(kernel, launch))
+            self.prediction = appraiser.prediction
+            # The model does not follow a launch into its children.
+            if not any(op["op"] == "launch" for op in facts["ops"]):
+                found = [*map(appraiser.appraise, found), *appraiser.find_more(facts["ops"])]
+        placed = (each._replace(stack=each.stack or self._home) for each in found)
+        self.findings = _in_reading_order(list(_merge_alike(placed)))
+        # What is slow, the dearest first, and last what the model cannot price.
+        self.ranked = sorted(
+            (each for each in self.findings if each.help),
+            key=lambda each: math.inf if each.cost is None else -each.cost,
+        )
         self.lines = list(self._read_source())
 
     def _of_the_whole(self, facts: Facts, usage: Facts) -> Iterator[Finding]:
@@ -126,7 +144,7 @@ class Report:
                 text += count(largest["registers"], "register")
             stack = users_frames(largest["stack"]) if largest else ()
             help = "use smaller tiles, more warps, or a higher maxnreg if one is set"
-            yield Finding(stack, "spills", text, help, {})
+            yield Finding(stack, "spills", text, help, {}, _native.Remedy.UNSPILL)
         if facts["disabled"] and not any(op["op"] == "launch" for op in facts["ops"]):
             text = f"optimisations are left out: {', '.join(facts['disabled'])}"
             yield Finding((), "missed", text, "unset TEGULA_DISABLE", {})
@@ -145,31 +163,37 @@ class Report:
 
     @property
     def problems(self) -> int:
-        return sum(bool(finding.help) for finding in self.findings)
+        return len(self.ranked)
 
     @property
     def verdict(self) -> str:
         return f"{count(self.problems, 'thing')} to improve" if self.problems else "nothing missed"
+
+    def word_cost(self, finding: Finding) -> str:
+        if finding.cost is None or self.prediction is None:
+            return ""
+        return f"{word_time(finding.cost)}, {finding.cost / self.prediction.microseconds:.0%}"
 
     @property
     def summary(self) -> dict[str, str]:
         facts, occupancy = self._facts, self._facts["occupancy"]
         block = count(facts["warps"], "warp")
         registers = f"{facts['registers']} a thread"
-        if facts["roles"]:
-            consumers, producers = facts["roles"]
-            block += f", of which {consumers['warps']} compute and {producers['warps']} load"
-            if facts["warps"] > consumers["warps"] + producers["warps"]:
-                block += ", and the others give up their registers"
-            if consumers["registers"]:
-                registers += (
-                    f", shared out as {consumers['registers']} and {producers['registers']}"
-                )
-        block += "; stays for many programs" * facts["is_persistent"]
+        if roles := facts["roles"]:
+            shares = " and ".join(str(role["warps"]) for role in roles[1:])
+            block += f", of which {roles[0]['warps']} compute and {shares} serve them"
+            if facts["warps"] > sum(role["warps"] for role in roles):
+                block += "; the others give up their registers"
+            if roles[0]["registers"]:
+                registers += f", shared out as {' and '.join(str(x['registers']) for x in roles)}"
+        block += _ORDERS.get(facts["order"], "")
+        block += f"; runs {facts['gang']} programs side by side" * (facts["gang"] > 1)
         block += f"; in clusters of {facts['cluster_size']}" * (facts["cluster_size"] > 1)
+        block += ", each of which runs one program" * facts["is_spread"]
         options = (f"{name}={facts[name]}" for name in ("num_warps", "num_stages"))
         return {
             "compiled with": ", ".join((*facts["constants"], *options)),
+            **(_word_prediction(self.prediction) if self.prediction else {}),
             "block": block,
             "registers": registers,
             "spills": size(facts["spilled_bytes"]) if facts["spilled_bytes"] else "none",
@@ -183,10 +207,15 @@ class Report:
             return dict(zip(("file", "line", "column"), stack, strict=True))
 
         findings = [
-            place(stack[0])
-            | {"kind": kind, "text": text, "is_slow": bool(help), "help": help, "facts": facts}
-            | {"called_from": list(map(place, stack[1:]))}
-            for stack, kind, text, help, facts in self.findings
+            place(each.stack[0])
+            | {"kind": each.kind, "text": each.text, "is_slow": bool(each.help), "help": each.help}
+            | {"microseconds": each.cost, "facts": each.facts}
+            | {"called_from": list(map(place, each.stack[1:]))}
+            for each in (*self.ranked, *(each for each in self.findings if not each.help))
         ]
+        prediction = None
+        if self.prediction:
+            names = [*self.prediction._fields, "bound", "share_of_peak"]
+            prediction = {x: getattr(self.prediction, x) for x in names if x != "kernel"}
         about = {"name": self.name, "target": self.target, **place(self._home[0])}
-        return about | self._facts | {"findings": findings}
+        return about | self._facts | {"prediction": prediction, "findings": findings}

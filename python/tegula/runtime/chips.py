@@ -10,15 +10,21 @@ from tegula import _native
 from tegula.language import _types
 from tegula.runtime import _arrays, _compiler, _driver
 from tegula.runtime.autotuner import Config
+from tegula.runtime.sizes import next_power_of_2
 
 _FAMILIES = {"fp8e4nv": "fp8", "fp8e5": "fp8", "fp8e4b8": "fp8fnuz", "fp8e5b16": "fp8fnuz"}
-_SUMS = {"int8": ("int32",), "fp64": ("fp64",), "fp16": ("fp32", "fp16"), "fp8": ("fp32", "fp16")}
+_ACCUMULATORS = {
+    "int8": ("int32",),
+    "fp64": ("fp64",),
+    "fp16": ("fp32", "fp16"),
+    "fp8": ("fp32", "fp16"),
+}
 _COPY_BYTES = 16  # The alignment that asynchronous copies need.
 _STEP_BYTES = (128, 64)  # Of a tile along K: a whole row of the widest swizzle, or half of one.
 _LONG_STEP_BYTES = (512, 256)
 _EXTENTS = (256, 128, 64, 32, 16)
+_WARPS = (4, 8)
 _MAX_STAGES, _MAX_THIN_STAGES = 5, 6
-_BOOKKEEPING_BYTES = 1024  # Of shared memory, for barriers.
 
 
 class Instruction(NamedTuple):
@@ -79,10 +85,10 @@ class ChipOptions:
             raise ValueError(
                 f"a dot multiplies floats of one type, or int8, not {left} and {right}"
             )
-        sums = _SUMS.get(family, ("fp32",))
-        total = sums[0] if out is None else _element(out).name
-        if total not in sums:
-            raise ValueError(f"products of {left} add up in {' or '.join(sums)}, not {total}")
+        allowed = _ACCUMULATORS.get(family, ("fp32",))
+        total = allowed[0] if out is None else _element(out).name
+        if total not in allowed:
+            raise ValueError(f"products of {left} add up in {' or '.join(allowed)}, not {total}")
         if len(layouts) != 2 or set(layouts) - {"row", "column"}:
             raise ValueError(f"layouts is a pair of 'row' or 'column', got {layouts!r}")
         if input_precision not in ("tf32", "ieee"):
@@ -101,7 +107,7 @@ class ChipOptions:
                 is_direct=streams and row.is_async and (row.transposes or runs_along_k),
             )
             for row in self._chip.instructions
-            if (row.operands, row.sum) == (family, total)
+            if (row.operands, row.accumulator) == (family, total)
         ]
         return [*served, Instruction("fma", (1, 1, 1), 1, uses_tensor_cores=False, is_direct=False)]
 
@@ -129,8 +135,10 @@ class ChipOptions:
             raise ValueError(f"names has the parameters for M, N and K, got {names!r}")
         best = self.instructions(a, b, out, **operands)[0]
         element = _element(a)
-        sum_words = 2 if element.is_fp64() else 1
-        most_words = 128 if best.uses_tensor_cores else 64  # Of the sum, in one thread.
+        element_words = 2 if element.is_fp64() else 1
+        # The accumulator may take half of a thread's registers, or beside operands a quarter.
+        registers = next_power_of_2(self._chip.get_register_limit(max(_WARPS)))
+        most_words = registers // (2 if best.uses_tensor_cores else 4)
         limits = _round_up(M), _round_up(N)
         # A thin product is bound by memory: it wants many small tiles, and long steps.
         is_thin = min(limits) < 64
@@ -142,9 +150,9 @@ class ChipOptions:
         depths = {max(size // element.itemsize, best.shape[2], 16) for size in steps}
 
         configs = []
-        for m, n, k, warps in itertools.product(rows, columns, depths, (4, 8)):
-            words = m * n * sum_words // (warps * self.warp_size)
-            if words <= most_words and (warps == 4 or words >= most_words // 2):
+        for m, n, k, warps in itertools.product(rows, columns, depths, _WARPS):
+            words = m * n * element_words // (warps * self.warp_size)
+            if words <= most_words and (warps == min(_WARPS) or words >= most_words // 2):
                 for stages in self._list_stages((m + n) * k * element.itemsize, most_stages):
                     configs.append(Config(dict(zip(names, (m, n, k), strict=True)), warps, stages))
 
@@ -174,7 +182,7 @@ class ChipOptions:
 
     def _list_stages(self, stage_bytes: int, most: int) -> list[int]:
         """None if there is no room to overlap a load with a dot."""
-        fitting = min((self.shared_bytes - _BOOKKEEPING_BYTES) // stage_bytes, most)
+        fitting = min(self._chip.count_fitting_stages(stage_bytes), most)
         if not self._chip.copies_async:  # The second stage is in registers.
             return [2] if fitting else []
         if fitting > 3 and fitting * stage_bytes > self.shared_bytes // 2:

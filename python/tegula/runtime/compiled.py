@@ -11,6 +11,7 @@ from tegula.runtime import _compiler, _driver, _toolchain
 
 if TYPE_CHECKING:
     from tegula._explain import Explanation
+    from tegula._predict import Launch
 
 STAGES = ("tile", "block", "plan", "llir", "ptx", "cubin", "amdgcn", "hsaco")
 _FIRST_WITH_PDL = 90
@@ -84,6 +85,8 @@ class CompiledKernel:
     # Whether it was ever the autotuner's choice. None if it was never a candidate.
     _has_won: bool | None = None
     _simulation: _native.Simulation | None = None
+    # What `explain` gives times for. A GPU's warm launches do not renew it.
+    _last_launch: Launch | None = None
 
     def __init__(
         self,
@@ -158,6 +161,10 @@ class CompiledKernel:
     def _usage(self, name: str) -> int:
         self.asm[self._binary]
         return int(self._build.usage[name])
+
+    def _disassemble(self) -> str:
+        """SASS with its source lines. Empty if that is not what it has, or no tool is installed."""
+        return _toolchain.nvidia.disassemble(self.asm["cubin"]) if "cubin" in self.asm else ""
 
     def _init_handles(self) -> None:
         """Programs written for Triton call this before they read `n_regs`, which is always ready."""

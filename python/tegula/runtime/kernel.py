@@ -11,8 +11,10 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 
 from tegula._frontend import KernelFunction, Parameter
 from tegula._lazy import cached_property
+from tegula._predict import Prediction
 from tegula.language._builder import active_builder
 from tegula.runtime import _async, _cache, _compiler
+from tegula.runtime._launch import predicting
 from tegula.runtime._launch.arguments import Slot, declare, scalar_name, stand_in
 from tegula.runtime._launch.executors import Executor
 from tegula.runtime._launch.launcher import Family, Launcher
@@ -38,6 +40,15 @@ class KernelInterface(abc.ABC, Generic[_T]):
         """Compile without launching. A dtype or a meta tensor may stand for an array."""
         work = functools.partial(self.run, *args, grid=grid, warmup=True, **kwargs)
         return mode.submit(work) if (mode := _async.active_mode.get()) else work()
+
+    def predict(self, *args: Any, grid: Any, **kwargs: Any) -> Prediction:
+        """Compile as `warmup` does, and return the time that the launch would take on the target."""
+        work = functools.partial(self.run, *args, grid=grid, warmup=True, **kwargs)
+        with _async.suspended():
+            _, prediction = predicting.predict(work, always_assembles=True)
+        if prediction is None:
+            raise RuntimeError("there is nothing to predict: a hook kept the kernel from compiling")
+        return prediction
 
     def __getitem__(self, grid: Any) -> Callable[..., Any]:
         return functools.partial(self.run, grid=grid, warmup=False)

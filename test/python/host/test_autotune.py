@@ -43,7 +43,8 @@ def test_a_first_launch_is_reset_however_its_configuration_is_chosen(device, blo
             assert total.item() == expected
 
 
-def test_host_arrays_take_the_first_that_compiles():
+def test_without_the_model_host_arrays_take_the_first_that_compiles(monkeypatch):
+    monkeypatch.setenv("TEGULA_TUNE_BY_MODEL", "0")
     kernel = tegula.autotune(configs(512, 128, 64), ["n"])(tegula.jit(_add))
     total = torch.zeros(1)
     for _ in range(2):

@@ -99,9 +99,8 @@ class Positions:
 
         def restore_name(match: re.Match[bytes]) -> bytes:
             path = self._paths.get(match[0].decode(), match[0].decode())
-            return (
-                quote(path)[1:-1].encode() if stage in ("block", "llir") else _escape_in_octal(path)
-            )
+            is_ir = stage in ("planned", "block", "llir")
+            return quote(path)[1:-1].encode() if is_ir else _escape_in_octal(path)
 
         # As MLIR, LLVM, an assembler and AMD's comments spell a position.
         head = rb'%s"?:|\b(?:line|scopeLine): |\.loc\s+\d+ ' % _ANY_FILE

@@ -40,6 +40,7 @@ class Executor:
     """Completes a launch's values, and runs a kernel on them. This base only serves `warmup`."""
 
     ordinal = 0  # Of the GPU.
+    own_multiprocessors = 0  # Of a GPU whose chip is the target.
 
     def __init__(
         self, values: _native.LaunchValues, goal: _compiler.Goal, multiprocessors: int
@@ -50,6 +51,23 @@ class Executor:
     def run(self, kernel: CompiledKernel, stream: int | None, describe: _Describe) -> None:
         raise NotImplementedError
 
+    def read(self, begin: int, end: int) -> bytes:
+        """The bytes between two addresses of one argument. Empty if it only stands for an array."""
+        return b""
+
+
+def _holds(storages: Iterable[tuple[int, int] | None], begin: int, end: int) -> bool:
+    return any(storage and storage[0] <= begin and end <= storage[1] for storage in storages)
+
+
+def _read_device(device: _native.Device, begin: int, end: int) -> bytes:
+    import ctypes
+
+    buffer = ctypes.create_string_buffer(end - begin)
+    device.finish(_arrays.current_torch_stream() or 0)
+    device.copy(ctypes.addressof(buffer), begin, end - begin)
+    return buffer.raw
+
 
 class Simulator(Executor):
     def __init__(
@@ -59,6 +77,12 @@ class Simulator(Executor):
         self._arrays = {position: array for position, _, array in pointers}
         for position, array in self._arrays.items():
             values.set_pointer(position, array.address, *array.storage or (0, 0))
+
+    def read(self, begin: int, end: int) -> bytes:
+        import ctypes
+
+        is_real = _holds((array.storage for array in self._arrays.values()), begin, end)
+        return ctypes.string_at(begin, end - begin) if is_real else b""
 
     def run(self, kernel: CompiledKernel, stream: int | None, describe: _Describe) -> None:
         if compiled.recording and not compiled.recording.simulates:
@@ -85,6 +109,8 @@ class Gpu(Executor):
         gpu = self.device.properties
         super().__init__(values, _driver.choose_goal(gpu, arch), gpu.multiprocessors)
         self.ordinal = gpu.ordinal
+        self.own_multiprocessors = gpu.multiprocessors * (self.goal.chip == self.goal.target)
+        self._storages: list[tuple[int, int]] = []
         self._streams = {p.array.stream for p in pointers if p.array.stream}
         self._must_finish = any(pointer.array.has_unknown_stream for pointer in pointers)
         for position, name, array in pointers:
@@ -94,6 +120,11 @@ class Gpu(Executor):
                 raise _misplaced(name, array, self.device)
             storage = array.storage or self.device.find_storage(array.address)
             values.set_pointer(position, array.address, *storage)
+            self._storages.append(storage)
+
+    def read(self, begin: int, end: int) -> bytes:
+        known = (storage for storage in self._storages if storage[0])
+        return _read_device(self.device, begin, end) if _holds(known, begin, end) else b""
 
     def run(self, kernel: CompiledKernel, stream: int | None, describe: _Describe) -> None:
         variant = kernel._variant
@@ -154,6 +185,12 @@ class SimulatedGpu(Simulator):
 
         goal = _driver.simulated_goal(self._device.properties.chip, arch)
         super().__init__(values, list(map(move, pointers)), goal)
+
+    def read(self, begin: int, end: int) -> bytes:
+        for (first, last), (copy, _) in self._copies.items():
+            if copy <= begin and end <= copy + last - first:
+                return _read_device(self._device, begin + first - copy, end + first - copy)
+        return super().read(begin, end)
 
     def run(self, kernel: CompiledKernel, stream: int | None, describe: _Describe) -> None:
         for (begin, end), (copy, _) in self._copies.items():

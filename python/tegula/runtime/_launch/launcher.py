@@ -12,7 +12,7 @@ from typing import Any
 from tegula import _native, knobs
 from tegula.errors import CompilationError, TegulaError
 from tegula.runtime import _compiler
-from tegula.runtime._launch import executors, hooks
+from tegula.runtime._launch import executors, hooks, predicting
 from tegula.runtime._launch.arguments import Slot
 from tegula.runtime.compiled import CompiledKernel
 
@@ -90,6 +90,7 @@ class Launcher:
             elif not (kernel := _native.select_variant(family.kernels, values, False)):
                 if not (kernel := self._add_variant(family, executor, bool(is_warmup))):
                     return None
+            predicting.observe(kernel, executor)
             if not is_warmup:
                 executor.run(kernel, stream, self._bind_metadata(kernel, arguments, values))
         except TegulaError as error:

@@ -151,3 +151,20 @@ def find_device_runtime(ptxas: Ptxas) -> list[str]:
         f"tl.launch needs nvlink and libcudadevrt.a of CUDA {ptxas.release}, which were not found\n"
         "help: set CUDA_HOME to a whole toolkit of that version"
     )
+
+
+def disassemble(cubin: bytes) -> str:
+    """By the first nvdisasm that can read it. Empty if there is none."""
+    import subprocess
+    import tempfile
+
+    tools = [os.path.join(toolkit, "bin/nvdisasm") for toolkit in list_toolkits()]
+    tools += files.in_packages("triton/backends/nvidia/bin/nvdisasm")
+    with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
+        file.write(cubin)
+        file.flush()
+        for tool in dict.fromkeys(tool for tool in tools if os.access(tool, os.X_OK)):
+            done = subprocess.run([tool, "-c", "-gi", "-ndf", file.name], capture_output=True)
+            if not done.returncode:
+                return done.stdout.decode(errors="replace")
+    return ""

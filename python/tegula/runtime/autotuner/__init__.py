@@ -38,7 +38,7 @@ def autotune(
     They are timed again whenever an argument named in `key`, or the type of an array, takes a new
     value. Timing runs the kernel many times: the arrays in `reset_to_zero` are cleared before each
     trial, and those in `restore_value` are put back after it. With host arrays nothing is timed,
-    and the first configuration that compiles is taken.
+    and the configuration with the best prediction is taken.
     """
 
     def decorate(fn: Any) -> Autotuner:

@@ -5,14 +5,17 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import copy
+import functools
+import math
 import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tegula import _native, knobs
+from tegula._predict import Prediction
 from tegula.errors import (
     CompileTimeAssertionFailure,
     FrozenError,
@@ -22,6 +25,7 @@ from tegula.errors import (
 )
 from tegula.runtime import _arrays, _async, _cache, _compiler, _driver, _log, _settings
 from tegula.runtime._driver import timing
+from tegula.runtime._launch import predicting
 from tegula.runtime._pickling import unwrap
 from tegula.runtime.autotuner._choices import PLAIN, Choice, spell
 from tegula.runtime.autotuner._config import Config
@@ -37,6 +41,8 @@ UNFIT = (OutOfResources, PTXASError, CompileTimeAssertionFailure, MissedFastPath
 QUANTILES = (0.5, 0.2, 0.8)
 # Every configuration is timed briefly, and those that come close to the best for longer.
 _HEAT_MS, _FINAL_MS, _FINALISTS, _CLOSE = 5, 30, 6, 1.1
+# One is not timed if its prediction is this many times both the best prediction and the best time.
+_HOPELESS, _ALWAYS_TIMED = 2, 4
 _MAX_KEYS_SHOWN = 4
 
 # Trials in two threads would slow each other. Compiling needs no lock.
@@ -82,6 +88,27 @@ def _choose_error(errors: Sequence[Exception]) -> Exception:
     return next(frozen, errors[0]).with_traceback(None)
 
 
+class Candidate(NamedTuple):
+    config: Config
+    kernel: Any
+    prediction: Prediction | None
+
+    @property
+    def microseconds(self) -> float:
+        return self.prediction.microseconds if self.prediction else math.inf
+
+
+def _is_hopeless(candidate: Candidate, first: Candidate, best_milliseconds: float) -> bool:
+    prediction = candidate.prediction
+    if prediction is None or prediction.caveats:
+        return False
+    return prediction.microseconds > _HOPELESS * max(first.microseconds, 1e3 * best_milliseconds)
+
+
+def _uses_model(configs: Sequence[Config]) -> bool:
+    return len(configs) > 1 and _settings.flag("TUNE_BY_MODEL", default=True)
+
+
 class Launch:
     """One launch of a tuned kernel. `named` has all its arguments by name."""
 
@@ -116,13 +143,13 @@ class Launch:
             # Apart from the others, so that it never stands in for a timed choice.
             key = (*key, _driver.simulated_target())
             if key not in tuner.cache:
-                tuner.cache[key] = self._find_first_fit(tuner.prune_configs(self.keywords))
+                tuner.cache[key] = self._choose_untimed(tuner.prune_configs(self.keywords))
                 if not (is_warmup or tuner.user_defined_pre_hook):
                     self._reset(tuner.cache[key])
             return tuner.cache[key]
 
         configs = tuner.prune_configs(self.keywords)
-        kernel = next((x for x in unwrap(tuner.fn) if isinstance(x, JITFunction)), None)
+        kernel = self._find_kernel()
         choice = Choice(kernel, tuner.keys, key, self.named, configs) if kernel else None
         if choice and (best := self._load(choice, configs)):
             choice.save(best, is_new=False)
@@ -134,11 +161,36 @@ class Launch:
             with _cache.record.paused():
                 is_ours = self._tune(key, configs)
         finally:
-            if kernel and _cache.record.is_on():  # Only what is launched from now on is of use.
-                kernel._launcher.forget()
+            self._forget_trials()
         if choice and is_ours:
             choice.save(tuner.cache[key], is_new=True)
         return tuner.cache[key]
+
+    def _choose_untimed(self, configs: Sequence[Config]) -> Config:
+        if _compiler.is_frozen() or not _uses_model(configs):
+            return self._find_first_fit(configs)
+        with _cache.record.paused():
+            candidates = self._rank(configs)
+        self._forget_trials()
+        self._note_winner(candidates, candidates[0].config)
+        return candidates[0].config
+
+    def _rank(self, configs: Sequence[Config]) -> list[Candidate]:
+        """Those that fit, the most promising first."""
+        return sorted(self.compile(configs, _uses_model(configs)), key=lambda x: x.microseconds)
+
+    def _find_kernel(self) -> JITFunction[Any] | None:
+        return next((x for x in unwrap(self.tuner.fn) if isinstance(x, JITFunction)), None)
+
+    def _forget_trials(self) -> None:
+        """Only what is launched from now on is of use to a record."""
+        if _cache.record.is_on() and (kernel := self._find_kernel()):
+            kernel._launcher.forget()
+
+    def _note_winner(self, candidates: Sequence[Candidate], best: Config) -> None:
+        for config, kernel, _ in candidates:
+            if isinstance(kernel, CompiledKernel):
+                kernel._has_won = kernel._has_won or config is best
 
     def _load(self, choice: Choice, configs: Sequence[Config]) -> Config | None:
         is_frozen = _compiler.is_frozen()
@@ -168,16 +220,14 @@ class Launch:
     def _tune(self, key: tuple[Any, ...], configs: Sequence[Config]) -> bool:
         """Put a choice into the tuner's cache. False if another thread did so meanwhile."""
         start = time.perf_counter()
-        compiled = self.compile(configs)
-        fit = [config for config, _ in compiled]
+        fit = self._rank(configs)
         with _timing_lock:
             if key in self.tuner.cache:
                 return False
-            self.tuner.cache[key] = best = self._find_fastest(fit) if len(fit) > 1 else fit[0]
+            best = self._find_fastest(fit) if len(fit) > 1 else fit[0].config
+            self.tuner.cache[key] = best
             self._reset(best)
-        for config, kernel in compiled:
-            if isinstance(kernel, CompiledKernel):
-                kernel._has_won = kernel._has_won or config is best
+        self._note_winner(fit, best)
         seconds = time.perf_counter() - start
         text = f"{self.name} for {key} in {seconds:.2f} s: {best}"
         _log.info(f"tuned {text}", kernel=self.name, cause=f"the key {key} is new", seconds=seconds)
@@ -185,11 +235,14 @@ class Launch:
             print(f"Tuned {text}")
         return True
 
-    def compile(self, configs: Sequence[Config]) -> list[tuple[Config, Any]]:
+    def compile(self, configs: Sequence[Config], predicts: bool = False) -> list[Candidate]:
         """Each configuration that fits, with its kernel. If none does, raise the first's error."""
         from concurrent.futures import ThreadPoolExecutor
 
-        jobs = [self._prepare(config) for config in configs]
+        def run(job: Callable[[], Any]) -> tuple[Any, Prediction | None]:
+            return predicting.predict(job, always_assembles=False) if predicts else (job(), None)
+
+        jobs = [functools.partial(run, self._prepare(config)) for config in configs]
         pool = ThreadPoolExecutor(min(len(jobs), len(os.sched_getaffinity(0))))
         fit, errors = [], []
         try:
@@ -199,7 +252,7 @@ class Launch:
             ]
             for config, future in self._show("compiling", list(zip(configs, futures, strict=True))):
                 try:
-                    fit.append((config, future.result()))
+                    fit.append(Candidate(config, *future.result()))
                 except (*UNFIT, FrozenError) as error:
                     errors.append(error)
         finally:
@@ -237,27 +290,39 @@ class Launch:
                 return config
         raise _choose_error(errors)
 
-    def _find_fastest(self, configs: Sequence[Config]) -> Config:
+    def _find_fastest(self, candidates: Sequence[Candidate]) -> Config:
         tuner = self.tuner
         timings: dict[Config, list[float]] = {}
 
-        def rank(entrants: Sequence[Config], bench: Callable[..., Any]) -> list[Config]:
-            for config in self._show("timing", entrants):
+        def rank(entrants: Iterable[Config], bench: Callable[..., Any]) -> list[Config]:
+            timed = []
+            for config in entrants:
                 times = bench(config)
                 timings[config] = list(times) if isinstance(times, Sequence) else [times]
-            return sorted(entrants, key=timings.__getitem__)
+                timed.append(config)
+            return sorted(timed, key=timings.__getitem__)
+
+        def list_hopeful() -> Iterator[Config]:
+            for number, candidate in enumerate(self._show("timing", candidates)):
+                if number < _ALWAYS_TIMED or not _is_hopeless(
+                    candidate, candidates[0], min(times[0] for times in timings.values())
+                ):
+                    yield candidate.config
 
         def timer(**budget: Any) -> Callable[[Config], Any]:
             return lambda c: timing.do_bench(self.trial(c), quantiles=QUANTILES, **budget)
 
         if tuner._has_own_timer():
+            # It may measure something other than the kernel's time.
+            configs = self._show("timing", [candidate.config for candidate in candidates])
             ranking = rank(configs, lambda c: tuner._bench(*self.args, config=c, **self.keywords))
         else:
-            ranking = rank(configs, timer(warmup=1, rep=_HEAT_MS))
+            ranking = rank(list_hopeful(), timer(warmup=1, rep=_HEAT_MS))
             limit = timings[ranking[0]][0] * _CLOSE
             finalists = [config for config in ranking[:_FINALISTS] if timings[config][0] <= limit]
             if len(finalists) > 1:
-                ranking = rank(finalists, timer(warmup=_HEAT_MS, rep=_FINAL_MS))
+                final = timer(warmup=_HEAT_MS, rep=_FINAL_MS)
+                ranking = rank(self._show("timing", finalists), final)
         tuner.configs_timings = timings
         return ranking[0]
 

@@ -123,7 +123,7 @@ class Autotuner(Picklable, KernelInterface[Any]):
         self.nargs = named = name_arguments(self, args)
         try:
             launch = _search.Launch(self, args, kwargs | {"grid": grid}, named | kwargs)
-            return [kernel for _, kernel in launch.compile(self.prune_configs(launch.keywords))]
+            return [each.kernel for each in launch.compile(self.prune_configs(launch.keywords))]
         finally:
             self.nargs = None
 
