@@ -55,7 +55,7 @@ def _attention(make: _Make, heads: int, rows: int, keys: int, parts: int, **opti
 
 _decode = partial(_attention, heads=8, rows=16, keys=65536)
 _prefill = partial(_attention, heads=16, rows=4096, keys=4096, parts=1, num_warps=8)
-_wide_matmul = partial(_matmul, tile=(128, 256, 64))
+_wide_matmul = partial(_matmul, tile=(128, 256, 64), num_warps=8)
 _float_matmul = partial(_matmul, tile=(128, 128, 32), dtype=torch.float32, num_warps=8)
 
 # What the first finding and its help must say; the kernel; what makes it slow; what cures it.
@@ -66,7 +66,7 @@ CASES: dict[str, tuple[str, Callable[..., Launch], dict[str, Any], dict[str, Any
     "exact float32": ("at full precision", _float_matmul, {"PRECISION": "ieee"}, {}),
     "loop with a break": ("may end at any iteration", _matmul, {"STOPS_EARLY": True}, {}),
     "pinned swizzle": ("swizzle", _matmul, {"SWIZZLE": Swizzle(0, 0, 0)}, {}),
-    "too few warps": ("spills.*more warps", _wide_matmul, {"num_warps": 4}, {"num_warps": 8}),
+    "oversized tiles": ("spills.*smaller tiles", _wide_matmul, {"tile": (256, 256, 64)}, {}),
     "transposed rows": ("stride", _rms_norm, {"is_transposed": True}, {"is_transposed": False}),
     "decode without a split": ("has 8 programs", _decode, {"parts": 1}, {"parts": 32}),
     "capped registers": ("maxnreg", _prefill, {"maxnreg": 96}, {}),

@@ -235,6 +235,9 @@ std::optional<Object> Reader::read(Operation *op) {
         facts = describe(op, launch.getX().getType());
         facts["child"] = launch.getChild().str();
       })
+      .Case([&](block::GatherOp gather) {
+        facts = describe(op, gather.getType());
+      })
       .Case([&](tile::HistogramOp) {
         facts = describe(op, op->getOperand(0).getType());
         facts["scratch_bytes"] = getScratch(op, chip).bytes;

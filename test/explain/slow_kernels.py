@@ -102,7 +102,7 @@ SLOW = {
     "capped": lambda: run_matmul(maxnreg=128),
     "serial": lambda: run_chain(stages=2),
     "prints": lambda: run_chain(checks=True),
-    "spills": lambda: run_normalize(warps=1),
+    "spills": lambda: run_normalize(warps=1, require="num_warps"),
     "transposes": lambda: run_symmetric_sum(late=False),
 }
 FAST = {

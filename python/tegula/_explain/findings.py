@@ -17,6 +17,7 @@ _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _VECTOR_BYTES = 16
 _ACCESSES = {"load": "load", "async_copy": "load", "store": "store", "atomic": "atomic"}
 _WINDOWS = {"tma_load": "load", "tma_store": "store"}
+_BY_DATA = "bank conflicts depend on the data"
 _BANK_HELP = {
     "tma_store": "store 16-bit elements, which go to shared memory as whole matrices",
     "share": "keep an operand contiguous along K in memory; if it has a pinned `swizzle`, try another",
@@ -196,12 +197,11 @@ class Reader:
                 return name, f"starts `{op['child']}`; registers and spills are the most of both"
             case "reduce" | "scan":
                 return name, _combination(op)
-            case "gather" | "histogram":
+            case "gather":
+                return "shared", f"a gather of {tile(op)} from shared memory; {_BY_DATA}"
+            case "histogram":
                 memory = f"through {size(op['scratch_bytes'])} of shared memory"
-                return (
-                    "shared",
-                    f"a {name} of {tile(op)} {memory}; bank conflicts depend on the data",
-                )
+                return "shared", f"a histogram of {tile(op)} {memory}; {_BY_DATA}"
         return _ACCESSES[name], _access(op)
 
     def _problems(self, op: Facts) -> Iterator[tuple[str, str, str, Remedy | None]]:
