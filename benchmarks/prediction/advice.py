@@ -31,7 +31,7 @@ def _matmul(
     dtype: torch.dtype = _HALF,
     **options: Any,
 ) -> Launch:
-    m = n = 2048
+    m = n = 4096
     a, b, c = (make(*shape, dtype=dtype) for shape in ((m, pitch), (n, 4096), (m, n)))
     grid = (programs or m * n // (tile[0] * tile[1]),)
     options = {"PRECISION": "tf32", "SWIZZLE": None, "STOPS_EARLY": False} | options

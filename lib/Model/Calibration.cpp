@@ -16,8 +16,8 @@ const tegula::Calibration &tegula::getCalibration() {
       {"exchange", 1},
       {"barrier", 1},
       {"lines", 1},
-      {"spill", 0.5},
-      {"spill_latency", 2},
+      {"spill", 1},
+      {"spill_latency", 6},
       {"atomic", 2},
       // On the time in which no unit is busy, and on the slowest program's lag.
       {"gaps", 1},
