@@ -9,7 +9,7 @@ from importlib.machinery import ModuleSpec
 from typing import Any
 
 from tegula._torch import mutations, when_imported
-from tegula._triton import binding, modules
+from tegula._triton import binding, exporting, modules
 from tegula.runtime import _settings
 
 # For each version, a folder holds a `triton.py` that installs us, and metadata with that version.
@@ -98,6 +98,7 @@ def install() -> None:
     _alias_language()
     sys.meta_path.insert(0, _Finder)
     when_imported("torch._higher_order_ops.triton_kernel_wrap", _adapt_torch)
+    when_imported("torch._inductor.runtime.triton_heuristics", exporting.adapt_inductor)
 
     # Children inherit one of these. `tegula.pth` serves those that replace or ignore PYTHONPATH.
     os.environ["_TEGULA_TRITON_PATH"] = folder

@@ -13,6 +13,8 @@ from typing import Any
 
 from tegula import _native, runtime
 from tegula._lazy import cached_property
+from tegula._triton import exporting
+from tegula.errors import CompilationError
 from tegula.language._constexpr import constexpr
 from tegula.runtime import _compiler, _driver
 from tegula.runtime._launch import executors, hooks
@@ -57,6 +59,21 @@ class ASTSource:
 
         return declare((parameter.num,), self.signature.get(parameter.name, "constexpr"))
 
+    def _list_hinted(self, declared: Sequence[Any]) -> list[int]:
+        """The positions, among the run-time values, of those that are multiples of 16."""
+
+        def mark(path: tuple[int, ...], kind: Any) -> list[bool]:
+            if isinstance(kind, tuple):
+                return [x for i, item in enumerate(kind) for x in mark((*path, i), item)]
+            hints = self.attrs.get(path, ())
+            return [any(tuple(x) == ("tt.divisibility", 16) for x in hints)] * len(
+                _compiler.flatten(kind)
+            )
+
+        return [
+            position for position, is_marked in enumerate(mark((), tuple(declared))) if is_marked
+        ]
+
 
 class CompiledKernel(runtime.CompiledKernel):
     """Its `__dict__` can be pickled until `_init_handles` is called."""
@@ -77,6 +94,17 @@ class CompiledKernel(runtime.CompiledKernel):
 
     def launch_metadata(self, *args: Any) -> None:
         """`run` calls the hooks itself."""
+
+    def export(self) -> runtime.CompiledKernel:
+        """The variant with Triton's calling convention. Its `metadata.num_warps` counts all."""
+        if any(str(kind).startswith("tensordesc") for kind in self.src.signature.values()):
+            raise CompilationError(
+                f"`{self.name}` takes a descriptor, which only Tegula's own launcher can pass",
+                "pass a pointer, and call tl.make_tensor_descriptor in the kernel",
+            )
+        return exporting.export(
+            self._request, self._declared, self.src._list_hinted(self._declared)
+        )
 
     def __getitem__(self, grid: Any) -> Any:
         return lambda *args, stream=None: self._launcher.launch(grid, *args, _stream=stream)
@@ -125,9 +153,7 @@ def compile(
         src.fn, declared, _compiler.Options.read(options or {}), goal
     )
     seconds = time.perf_counter() - start
-    marked = {path[0] for path, hints in src.attrs.items() if hints}
-    owners = [i for i, argument in enumerate(declared) for _ in _compiler.flatten(argument)]
-    hinted = [position for position, owner in enumerate(owners) if owner in marked]
+    hinted = src._list_hinted(declared)
     builder, sample = _compiler.Builder(request), _compiler.make_sample(declared, hinted)
     if not _compiler.is_frozen():
         build = builder.build(sample)

@@ -209,6 +209,107 @@ def test_inductors_workers_can_pickle_a_compiled_kernel(run, monkeypatch):
     """) == ["0 3 3 3 0 out 2 True", "(1, 1, 1)"]
 
 
+def test_the_exported_variant_needs_no_launcher(run, monkeypatch):
+    monkeypatch.delenv("TEGULA_TARGET", raising=False)
+    assert (
+        run("""
+        import re
+        import triton, triton.language as tl
+        from triton.backends.compiler import GPUTarget
+        from triton.compiler import ASTSource
+
+        @triton.jit
+        def rotate(x, out, n):
+            i = tl.program_id(0) * 128 + tl.arange(0, 128)
+            tl.store(out + i, tl.load(x + i % 4096, mask=i < n), mask=i < n)
+
+        @triton.jit
+        def product(x, out, n):
+            i, total = tl.arange(0, 128), tl.zeros((128, 128), tl.float32)
+            for k in range(0, 1024, 128):
+                tile = tl.load(x + (tl.program_id(0) * 128 + i[:, None]) * 1024 + k + i)
+                total = tl.dot(tile, tile.T, total)
+            tl.store(out + i[:, None] * n + i, total)
+
+        for kernel in (rotate, product):
+            round = {(i,): [["tt.divisibility", 16]] for i in range(3)}
+            source = ASTSource(kernel, {"x": "*fp16", "out": "*fp16", "n": "i32"}, {}, round)
+            timed = triton.compile(source, GPUTarget("cuda", 90, 32), {"num_warps": 4 if kernel is product else 1})
+            exported = timed.export()
+            plan, ptx = exported.asm["plan"], exported.asm["ptx"]
+            print("grid grid0; grid1; grid2" in timed.asm["plan"], "grid grid0; grid1; grid2" in plan)
+            print(len(re.findall(r"\\.param \\S+ .*_param_", ptx)), re.findall(r"guard .*(?:%|==|<= begin).*", plan))
+            print(f".reqntid {32 * exported.metadata.num_warps}" in ptx, "width 8" in exported.asm["block"])
+    """)
+        == ["False True", "3 []", "True True"] * 2
+    )
+
+
+MODEL = """
+        import triton.language as tl
+
+        @triton.jit
+        def double(x, out, n, BLOCK: tl.constexpr):
+            i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+            tl.store(out + i, 2 * tl.load(x + i, mask=i < n), mask=i < n)
+
+        class Model(torch.nn.Module):
+            def forward(self, x):
+                y = (x @ x.T).float().mul(0.01).softmax(-1)
+                out = torch.empty_like(y)
+                double[(triton.cdiv(y.numel(), 128),)](y, out, y.numel(), 128)
+                return out + x[:, :1]
+
+        x = torch.linspace(-1, 1, 256 * 512, device=device).sin().view(256, 512).half()
+        options = {"max_autotune": True, "max_autotune_gemm_backends": "TRITON", "test_configs.max_mm_configs": 2}
+"""
+
+RUNNER = """
+#include <torch/csrc/inductor/aoti_package/model_package_loader.h>
+#include <ATen/ops/linspace.h>
+
+#include <iostream>
+
+int main(int, char **argv) {
+  at::Tensor x = at::linspace(-1, 1, 256 * 512, at::kCUDA).sin().view({256, 512}).to(at::kHalf);
+  at::Tensor out = torch::inductor::AOTIModelPackageLoader(argv[1]).run({x})[0];
+  std::cout << out.abs().sum().item<float>();
+}
+"""
+
+
+def test_inductors_cpp_wrapper(run, device):
+    if device == "cpu":
+        pytest.skip("the wrapper launches on a GPU")
+    text = """
+        compiled = torch.compile(Model(), fullgraph=True, options=options | {"cpp_wrapper": True})
+        torch.testing.assert_close(compiled(x), Model()(x), rtol=1e-2, atol=1e-3)
+    """
+    assert run(WITH_INDUCTOR + MODEL + text) == []
+
+
+def test_a_package_of_aotinductor_runs_from_cpp(run, device, tmp_path):
+    if device == "cpu":
+        pytest.skip("a package launches on a GPU")
+    (tmp_path / "runner.cpp").write_text(RUNNER)
+    text = f"""
+        import os, subprocess
+        from torch.utils.cpp_extension import include_paths, library_paths
+
+        os.chdir({str(tmp_path)!r})
+        command = ["c++", "-std=c++20", "runner.cpp", "-o", "runner", *(f"-I{{x}}" for x in include_paths())]
+        command += [f"-L{{library_paths()[0]}}", f"-Wl,-rpath,{{library_paths()[0]}},--no-as-needed"]
+        building = subprocess.Popen([*command, "-ltorch", "-ltorch_cuda", "-ltorch_cpu", "-lc10"])
+        program = torch.export.export(Model(), (x,))
+        torch._inductor.aoti_compile_and_package(program, package_path="model.pt2", inductor_configs=options)
+        assert building.wait() == 0
+        print(subprocess.check_output(["./runner", "model.pt2"], text=True))
+        print(Model()(x).abs().sum().item())
+    """
+    got, wanted = map(float, run(WITH_INDUCTOR + MODEL + text))
+    assert got == pytest.approx(wanted, rel=1e-4)
+
+
 def test_the_version_can_be_set_back(run, monkeypatch):
     text = """
         import subprocess, sys
