@@ -5,15 +5,14 @@ import os
 import pickle
 import sys
 import time
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmarks import suites
-from benchmarks.builds import CACHE
-from benchmarks.corpus.launches import FOLDER, Corpus, Launch
+from benchmarks.corpus.launches import Corpus, Launch
 from benchmarks.prediction import timings
 from tegula import _native
 
-_SAVED = CACHE / "prediction.pickle"
 _OWN_SUITES = ("yardstick", "sweep", "causes")
 
 
@@ -100,14 +99,14 @@ def _observe(corpus: Corpus, name: str) -> Inputs:
     )
 
 
-def load(reuses: bool, patterns: list[str]) -> list[Sample]:
+def load(folder: Path, patterns: list[str], file: Path | None) -> list[Sample]:
     os.environ.update(TEGULA_TARGET="sm_90a", TEGULA_CHECK_PROMISES="0")
-    corpus, timed = Corpus.open(FOLDER), timings.read()
-    saved: dict[str, Inputs] = pickle.loads(_SAVED.read_bytes()) if reuses else {}
+    corpus, timed = Corpus.open(folder), timings.read()
+    saved: dict[str, Inputs] = pickle.loads(file.read_bytes()) if file and file.exists() else {}
     names = suites.select(timed, patterns)
     if missing := [name for name in names if name not in saved]:
         print(f"compiling {len(missing)} launches", file=sys.stderr)
         saved |= {name: _observe(corpus, name) for name in missing}
-        _SAVED.parent.mkdir(parents=True, exist_ok=True)
-        _SAVED.write_bytes(pickle.dumps(saved))
+        if file:
+            file.write_bytes(pickle.dumps(saved))
     return [Sample(name, timed[name], saved[name]) for name in names]

@@ -140,7 +140,10 @@ Demand LaunchModel::getAccessDemand(Operation *op,
   block::TransferAttr transfer = getTransfer(op);
   if (!op->hasAttr(block::kStagingAttr) &&
       !(transfer && transfer.getMeans() == block::Means::Tma))
-    demand.shared += access.live * access.lines * question["lines"];
+    demand.shared += access.live * access.lines *
+                     question[transfer                ? "copy_lines"
+                              : isa<tile::LoadOp>(op) ? "load_lines"
+                                                      : "store_lines"];
   return demand;
 }
 
@@ -179,6 +182,9 @@ Observations LaunchModel::observe(const Profile::Runs &runs,
                                      std::max(demand.tensor, demand.issue)),
                   .latency = demand.latency};
       }
+      // What units read and write on their own meets no conflicts.
+      if (demand.shared && !demand.issue)
+        demand.shared *= question["unit_shared"] / question["shared"];
       issue += demand.issue + demand.tensor;
     }
     if (runs.lookup(block) * issue >= most &&
@@ -191,11 +197,12 @@ Observations LaunchModel::observe(const Profile::Runs &runs,
         (extra.readsBuffer && extra.block == multiplying))
       continue;
     Demand &demand = observed.demands[extra.block->getTerminator()];
-    demand += Demand{.issue = extra.demand.issue * question["exchange"],
-                     .shared = extra.demand.shared * question["exchange"],
-                     .latency = extra.demand.latency * question["barrier"]};
+    demand +=
+        Demand{.issue = extra.demand.issue * question["exchange"],
+               .shared = extra.demand.shared * question["exchange"],
+               .latency = extra.demand.latency * question["exchange_latency"]};
     if (!question.asks(Remedy::Swizzle, extra.location))
-      demand.shared += extra.conflicts;
+      demand.shared += extra.conflicts * question["conflicts"];
   }
   // The assembler does not say where it spills. Most is where the work is.
   if (hottest && question.remedy != Remedy::Unspill) {
@@ -334,10 +341,15 @@ double LaunchModel::countWaveCycles(const Question &question,
   double busiest = 0;
   for (const auto &[unit, cycles] : prediction.busy)
     busiest = std::max(busiest, cycles * multiprocessors / programs);
+  // A warp that does arithmetic is late in starting its next product.
+  double contention =
+      question["contention"] * multiprocessors / programs *
+      std::min(total.tensor, std::max(total.issue, total.special));
+  double gaps = question[total.tensor ? "product_gaps" : "gaps"];
   auto countWave = [&](const TimeModel &each, unsigned together) {
     double cycles = together ? estimate(each, together).crowded : 0;
     return together *
-           (busiest + std::max(cycles - busiest, 0.0) * question["gaps"]);
+           (busiest + contention + std::max(cycles - busiest, 0.0) * gaps);
   };
   double starts = plan.isPersistent()
                       ? 0
@@ -411,7 +423,9 @@ Prediction LaunchModel::predict(const Calibration &calibration, Remedy remedy,
     load->setAttrs(attributes);
   double dram = prediction.busy["DRAM"] = countDramCycles(question, prediction);
 
-  double sharpness = question["sharpness"];
+  double sharpness =
+      question[prediction.busy["tensor cores"] ? "product_sharpness"
+                                               : "sharpness"];
   double cycles = std::pow(
       std::pow(work, sharpness) + std::pow(dram, sharpness), 1 / sharpness);
   for (auto &[unit, time] : prediction.busy)

@@ -43,6 +43,7 @@ class Bench:
 def bench(driver, monkeypatch, tmp_path):
     monkeypatch.setenv("TEGULA_CACHE_DIR", str(tmp_path))
     monkeypatch.setenv("TEGULA_TUNE_BY_MODEL", "0")  # So that trials come in the given order.
+    monkeypatch.setenv("TEGULA_DISABLE", "gang")  # So that a launch has a block for each program.
     bench = Bench(driver)
     monkeypatch.setattr(timing, "do_bench", bench)
     return bench

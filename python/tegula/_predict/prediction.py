@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 # A resource that is busy for less of the time is not what limits the launch.
 _LIMITING_SHARE = 0.5
+# What feeds the tensor cores is only to blame if it is clearly busier than they are.
+_NEARLY = 0.9
 
 
 def word_amount(number: float, unit: str) -> str:
@@ -57,6 +59,8 @@ class Prediction(NamedTuple):
         resource = max(self.busy, key=self.busy.__getitem__, default="")
         if working <= self.launch_microseconds:
             return "launch"
+        if self.busy["tensor cores"] >= _NEARLY * self.busy[resource]:
+            resource = "tensor cores"
         if self.busy[resource] >= _LIMITING_SHARE * working:
             return resource
         return "grid" if self.coverage < _LIMITING_SHARE else "latency"

@@ -1,6 +1,7 @@
 """The tools that changes to the compiler are judged by."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -44,3 +45,11 @@ def test_the_report_flags_what_is_slower_than_the_best_of_the_references(tmp_pat
         run("benchmarks.compare", "report", path, "--against", "p", "--columns", "n").returncode
         == 0
     )
+
+
+def test_predictions_are_held_against_the_kept_timings(tmp_path):
+    where = "--corpus", tmp_path / "corpus", "-k", "yardstick.add", "-k", "yardstick.matmul_4096"
+    assert run("benchmarks.corpus", "record", *where).returncode == 0
+    done = run("benchmarks.prediction", "report", *where)
+    (error,) = re.findall(r"all, as shipped +5 +([\d.]+)% +100.0%", done.stdout)
+    assert float(error) < 15
