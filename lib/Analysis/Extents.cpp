@@ -63,6 +63,9 @@ static std::optional<unsigned> followAxis(OpOperand &use, unsigned axis) {
   Operation *op = use.getOwner();
   Axes source = block::getAxes(use.get().getType());
   if (isa<tile::DotOp>(op)) {
+    // Scales have a row for each row of A, or for each column of B.
+    if (use.getOperandNumber() > 2)
+      return axis ? std::nullopt : std::optional(use.getOperandNumber() - 3);
     unsigned summed = source.getRank() - 1 - use.getOperandNumber();
     if (use.getOperandNumber() == 2 || axis != summed)
       return axis;
@@ -91,7 +94,8 @@ static SmallVector<Polynomial> getBounds(OpOperand &use, unsigned axis) {
     return expandMask(block::getMask(op)).negatives;
   if (isa<arith::SelectOp>(op) && use.getOperandNumber() == 1)
     return expandMask(op->getOperand(0)).negatives;
-  if (isa<tile::DotOp>(op) && !followAxis(use, axis))
+  if (isa<tile::DotOp>(op) && use.getOperandNumber() < 2 &&
+      !followAxis(use, axis))
     return {Polynomial(Term{1, {}, int(axis)}) - Term{getExtents(op).back()}};
   return {};
 }

@@ -32,8 +32,9 @@ Conversion tegula::planConversion(Operation *op, const RegisterLayout &from,
   unsigned room = block::getNumber(op, block::kRoomAttr) / op->getNumOperands();
   return Conversion::plan(from, to, tile::getElementBytes(tile),
                           chip.storesMatrices, chip.loadsMatrices,
-                          chip.loadsMatrices ? Bases()
-                                             : findCommonRun(from, to, tile),
+                          chip.loadsMatrices && chip.warpSize == 32
+                              ? Bases()
+                              : findCommonRun(from, to, tile),
                           room ? room : ~0U);
 }
 

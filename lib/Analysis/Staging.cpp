@@ -42,10 +42,21 @@ bool tegula::keepsVectors(tile::LoadOp load) {
   });
 }
 
-bool tegula::canCopyThroughPointers(tile::LoadOp load) {
-  return keepsVectors(load) && block::getAccess(load).getWidth() *
-                                       tile::getElementBytes(load.getType()) >=
-                                   kMinCopyBytes;
+block::AccessAttr tegula::getCopyAccess(tile::LoadOp load, const Chip &chip) {
+  constexpr unsigned kMaxCopyBytes = 16;
+  block::AccessAttr access = block::getAccess(load);
+  unsigned bytes = tile::getElementBytes(load.getType());
+  if (!keepsVectors(load) || access.getWidth() * bytes < kMinCopyBytes)
+    return nullptr;
+  if (!chip.copiesWholeWarps)
+    return access;
+  // Such copies come in two sizes, and need a vector for every lane.
+  for (unsigned width : {kMaxCopyBytes / bytes, kMinCopyBytes / bytes})
+    if (width && width <= access.getWidth() && !getPinnedLayout(load) &&
+        width * chip.warpSize <= 1U << block::getAxes(load.getType()).getBits())
+      return block::AccessAttr::get(load.getContext(), access.getAxis(), width,
+                                    access.getStrides(), 0);
+  return nullptr;
 }
 
 bool tegula::fillsWithZeros(tile::LoadOp load) {

@@ -30,6 +30,10 @@ private:
   LogicalResult verifyRelations(Operation *op);
   LogicalResult verifyBoxes(Operation *op, block::WindowAttr window, Type type);
   LogicalResult verifyPlace(Operation *op);
+  bool hasTensorMemory() const {
+    return llvm::any_of(chip.matrixInstructions,
+                        std::mem_fn(&MatrixInstruction::usesTensorMemory));
+  }
 
   const Settings &settings;
   const Chip &chip;
@@ -57,6 +61,8 @@ LogicalResult Verifier::verifyForm(Operation *op) {
     return refuse("this pass comes before --schedule");
   if (form > Form::Tile && isa<tile::WindowOp>(op))
     return refuse("run --expand-windows first");
+  if (form > Form::Tile && isa<tile::DecodeOp>(op))
+    return refuse("run --expand-scaled-dots first");
   if (form >= Form::Layouts && isa<tile::DotOp, tile::GatherOp>(op))
     return refuse("run --lower-dots first");
   if (form != Form::Explicit)
@@ -64,6 +70,9 @@ LogicalResult Verifier::verifyForm(Operation *op) {
   if (auto multiply = dyn_cast<block::MultiplyOp>(op);
       multiply && multiply.isAsync())
     return refuse("run --schedule first");
+  if (isa<block::StartMultiplyOp, block::AwaitOp, block::ReadyOp>(op) &&
+      hasTensorMemory() && !op->hasAttr(block::kColumnsAttr))
+    return refuse("run --place-accumulators first");
   if (isa<block::ForEachProgramOp>(op))
     return refuse("run --lower-programs first");
   if (isa<block::ChannelOp>(op) ||
@@ -147,6 +156,8 @@ LogicalResult Verifier::verifyFeatures(Operation *op) {
           [&](auto) { return need(chip.hasTma, "TMA"); })
       .Case<AwaitOp, ReadyOp>(
           [&](auto) { return need(hasAsyncProducts, "asynchronous products"); })
+      .Case<AllocateColumnsOp, CommitProductsOp, FreeColumnsOp>(
+          [&](auto) { return need(hasTensorMemory(), "tensor memory"); })
       .Case([&](RolesOp) {
         return need(chip.movesRegisters, "warp specialisation");
       })
@@ -214,7 +225,7 @@ LogicalResult Verifier::verifyProduct(Operation *op) {
   if (!product.suitsInstruction())
     return op->emitOpError()
            << "has types, shapes or a layout that " << name << " cannot take";
-  for (Matrix matrix : {Matrix::A, Matrix::B}) {
+  for (Matrix matrix : product.getInputs()) {
     Type type = product.getOperand(matrix).getType();
     auto buffer = dyn_cast<block::BufferType>(type);
     if (!record &&

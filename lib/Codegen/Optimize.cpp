@@ -97,4 +97,7 @@ void tegula::codegen::optimize(Module &module, TargetMachine &machine) {
   ModulePassManager kernelPasses;
   cantFail(builder.parsePassPipeline(kernelPasses, kKernelPasses));
   kernelPasses.run(module, modules);
+  for (Function &kernel : module)
+    if (kernel.getCallingConv() == CallingConv::AMDGPU_KERNEL)
+      amd::separateLdsLoads(kernel);
 }

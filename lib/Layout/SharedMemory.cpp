@@ -11,7 +11,7 @@
 using namespace llvm;
 using namespace tegula;
 
-constexpr unsigned kVectorBytes = 16;
+constexpr unsigned kVectorBytes = 16, kPieceBytes = 8;
 /// Larger exchanges go in rounds where they can, to leave room for other
 /// blocks and for pipelines.
 constexpr unsigned kScratchBytes = 16 << 10;
@@ -109,13 +109,37 @@ static void addMatrices(SharedAccess &access, const RegisterLayout &layout,
   access.addressed.resize(5);
 }
 
+/// In a wave of 64 lanes, each 16 address the rows of a matrix in pieces of 8
+/// bytes, and then get a column each.
+static std::optional<SharedAccess> matchColumns(ArrayRef<Index> lanes,
+                                                ArrayRef<Index> row,
+                                                Index registers,
+                                                unsigned elementBytes) {
+  size_t bits = Log2_32(kPieceBytes / elementBytes);
+  if (elementBytes > 2 || row.take_front(bits) != lanes.take_front(bits))
+    return std::nullopt;
+  // An operand's run along K ends where its lanes go on.
+  Index end = lanes[4] == 2 * lanes[3] ? lanes[5] : lanes[4], first = end;
+  while (first / 2 & registers && end / first * elementBytes < kVectorBytes)
+    first /= 2;
+  Bases moved = splitBits(registers & -first);
+  if (moved.size() < bits)
+    return std::nullopt;
+  moved.truncate(bits);
+  Bases addressed(lanes.slice(bits, 4 - bits));
+  addressed.append(moved);
+  append_range(addressed, lanes.drop_front(4));
+  return SharedAccess{SharedAccess::Kind::TransposedMatrix, moved, addressed};
+}
+
 static std::optional<SharedAccess> matchMatrices(const RegisterLayout &layout,
                                                  ArrayRef<Index> row,
                                                  Index registers,
                                                  unsigned elementBytes) {
   ArrayRef<Index> lanes = layout.lanes;
-  if (lanes.size() != 5 || elementBytes > kBankBytes ||
-      elementBytes << row.size() != kVectorBytes)
+  if (lanes.size() != 5)
+    return matchColumns(lanes, row, registers, elementBytes);
+  if (elementBytes > kBankBytes || elementBytes << row.size() != kVectorBytes)
     return std::nullopt;
   SharedAccess access;
   if (row.take_back(2) == lanes.take_front(2) &&
@@ -152,8 +176,9 @@ SharedAccess SharedAccess::choose(const RegisterLayout &layout,
 }
 
 ArrayRef<Index> SharedAccess::getPhase(unsigned elementBytes) const {
-  unsigned bytes =
-      kind == Kind::Vector ? elementBytes << moved.size() : kVectorBytes;
+  unsigned bytes = kind == Kind::Vector || addressed.size() > 5
+                       ? elementBytes << moved.size()
+                       : kVectorBytes;
   return ArrayRef(addressed).take_front(Log2_32(countLanesInPhase(bytes)));
 }
 
@@ -247,6 +272,12 @@ static LinearMap avoidConflicts(unsigned bits, Bases row, Index skipped,
 static void addMatrixRows(SmallVectorImpl<Bases> &rows,
                           const RegisterLayout &layout, Index common,
                           unsigned elementBytes) {
+  if (layout.lanes.size() == 6 && elementBytes <= 2) {
+    Bases row(ArrayRef(layout.lanes)
+                  .take_front(Log2_32(kVectorBytes / elementBytes)));
+    if (!is_contained(row, 0))
+      rows.push_back(row);
+  }
   if (layout.lanes.size() != 5 || elementBytes > kBankBytes)
     return;
   Index registers = common ? common : layout.getRegisterMask();

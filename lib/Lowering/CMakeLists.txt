@@ -13,5 +13,6 @@ tegula_library(TegulaLowering
   SharedMemory.cpp
   SideEffects.cpp
   Synchronization.cpp
+  TensorMemory.cpp
   Tma.cpp
   LINKS TegulaAnalysis LLVMAnalysis LLVMCore)

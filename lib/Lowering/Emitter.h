@@ -22,6 +22,16 @@ struct Role {
   llvm::Value *thread, *warp;
 };
 
+/// What `allocate_columns` has set up.
+struct Columns {
+  /// Null if the role has no tensor memory.
+  llvm::Value *address = nullptr;
+  unsigned count;
+  /// For each await, its mbarrier and the variable that holds its parity.
+  Values barriers, phases;
+  unsigned nextAwait = 0;
+};
+
 class Emitter {
 public:
   Emitter(const Settings &settings, llvm::Module &module, LaunchPlan &plan);
@@ -88,6 +98,7 @@ public:
   llvm::DenseMap<mlir::Operation *, unsigned> parameters;
   /// The registers in which a product in flight has left operands.
   llvm::DenseMap<mlir::Value, Values> heldWords;
+  Columns columns = {};
   bool hasFailed = false;
 
 private:

@@ -127,7 +127,78 @@ void lowering::tellOtherHolders(Emitter &e, mlir::Value result) {
   e.set(result, tile);
 }
 
+/// Whether a tile is plainly the same in elements that differ only in `bits`.
+static bool isConstantAlong(mlir::Value tile, Index bits) {
+  mlir::Operation *op = tile.getDefiningOp();
+  if (!bits || isa_and_nonnull<tile::SplatOp>(op))
+    return true;
+  if (isa_and_nonnull<tile::BroadcastOp, tile::ReshapeOp, tile::TransposeOp>(
+          op))
+    return isConstantAlong(
+        op->getOperand(0),
+        joinBits(
+            map_to_vector(splitBits(bits), *block::getOperandRelation(op))));
+  if (isa_and_nonnull<mlir::arith::AndIOp, mlir::arith::CmpIOp,
+                      mlir::arith::AddIOp>(op))
+    return all_of(op->getOperands(),
+                  [&](mlir::Value x) { return isConstantAlong(x, bits); });
+  return isa_and_nonnull<mlir::arith::ConstantOp>(op);
+}
+
+/// Lanes land one after another, so each fetches the vector that the swizzle
+/// sends to its place. That is another lane's, of the same row.
+static void copyByWarps(Emitter &e, block::AsyncCopyOp op) {
+  IRBuilderBase &ir = e.ir;
+  RegisterLayout layout = e.getLayout(op.getPointer());
+  block::BufferType buffer = op.getBuffer().getType();
+  unsigned bytes = tile::getElementBytes(buffer.getTile()),
+           axis = op.getAccess().getAxis();
+  // The layout without its swizzle, and the lane bits that this would flip.
+  LinearMap places, flips;
+  for (Index offset : buffer.getLayout().images) {
+    places.images.push_back(bit_floor(offset) * bytes);
+    flips.images.push_back((offset ^ bit_floor(offset)) /
+                           op.getAccess().getWidth());
+  }
+  Index flipped = joinBits(flips.images);
+  Index varying =
+      LinearMap{{layout.lanes.begin(), layout.lanes.end()}}(flipped);
+  int64_t step =
+      op.getAccess().getStrides()[axis] * op.getAccess().getWidth() * bytes;
+  Value *lane = ir.CreateAnd(e.role.thread, e.chip.warpSize - 1);
+  Value *partner =
+      ir.CreateXor(lane, e.apply(map_to_vector(layout.getThreadBases(), flips),
+                                 e.role.thread));
+  Value *first = ir.CreatePtrAdd(
+      e.getScalar(op.getBuffer()),
+      e.apply(map_to_vector(layout.warps, places), e.role.warp));
+  Value *isWriter = e.isFirstHolder(layout);
+  forEachVector(
+      e, op, kAnyWidth, [&](GlobalAccess access, ArrayRef<Index> run) {
+        Value *source = ir.CreateXor(partner, flips(run[0]));
+        auto fetch = [&](Value *own) {
+          return e.mapWords(own, [&](Value *word) {
+            return e.isa->shuffle(word, source);
+          })[0];
+        };
+        if (flipped)
+          access.pointer =
+              step ? ir.CreatePtrAdd(
+                         access.pointer,
+                         ir.CreateMul(ir.CreateSExt(ir.CreateSub(source, lane),
+                                                    ir.getInt64Ty()),
+                                      ir.getInt64(step)))
+                   : fetch(access.pointer);
+        if (access.mask && !isConstantAlong(op.getMask(), varying))
+          access.mask = fetch(access.mask);
+        e.isa->asyncCopies->copy(access, e.offsetBy(first, places(run[0])),
+                                 bytes * run.size(), isWriter);
+      });
+}
+
 void lowering::lower(Emitter &e, block::AsyncCopyOp op) {
+  if (e.chip.copiesWholeWarps)
+    return copyByWarps(e, op);
   RegisterLayout layout = e.getLayout(op.getPointer());
   block::BufferType buffer = op.getBuffer().getType();
   unsigned bytes = tile::getElementBytes(buffer.getTile());

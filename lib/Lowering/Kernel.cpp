@@ -34,10 +34,12 @@ mlir::Operation *Emitter::emitBlock(mlir::Block &block) {
               block::ShareOp, block::ReadOp, block::AsyncCopyOp,
               block::MultiplyOp, block::StartMultiplyOp, block::AwaitOp,
               block::RolesOp, block::TmaLoadOp, block::TmaStoreOp,
-              block::ExpectOp>([&](auto typed) { lower(*this, typed); })
+              block::AllocateColumnsOp, block::CommitProductsOp,
+              block::FreeColumnsOp, block::ReadyOp, block::ExpectOp>(
+            [&](auto typed) { lower(*this, typed); })
         .Case<tile::BroadcastOp, tile::ReshapeOp, tile::TransposeOp,
               tile::SplitOp>([&](auto) { lowerRearrangement(*this, &op); })
-        .Case<tile::HintOp, block::ViewOp, block::ReadyOp>(
+        .Case<tile::HintOp, block::ViewOp>(
             [&](auto same) { set(same, get(op.getOperand(0))); })
         .Case([&](tile::ProgramIdOp id) {
           Value *number =

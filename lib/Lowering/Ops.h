@@ -86,6 +86,20 @@ void lower(Emitter &e, block::AwaitOp op);
 /// False if the op is of another kind.
 bool lowerSynchronization(Emitter &e, mlir::Operation *op);
 
+// TensorMemory.cpp
+void lower(Emitter &e, block::AllocateColumnsOp op);
+void lower(Emitter &e, block::CommitProductsOp op);
+void lower(Emitter &e, block::FreeColumnsOp op);
+void lower(Emitter &e, block::ReadyOp op);
+/// Stores the operands that are in registers, and has one thread `issue`.
+void startInTensorMemory(Emitter &e, block::StartMultiplyOp op, bool addsZero,
+                         llvm::function_ref<void()> issue);
+void awaitInTensorMemory(Emitter &e, block::AwaitOp op);
+/// The address of an element of a product's operand, if `rows` fill the lanes.
+llvm::Value *locateInTensorMemory(Emitter &e, mlir::Operation *op,
+                                  unsigned operand, unsigned rows,
+                                  Index element);
+
 // Tma.cpp
 void lower(Emitter &e, block::TmaLoadOp op);
 void lower(Emitter &e, block::TmaStoreOp op);

@@ -16,7 +16,7 @@ using namespace tegula::lowering;
 constexpr unsigned kColumnGrain = 16;
 
 namespace {
-/// A or B.
+/// A, B or their scales.
 struct Operand {
   Operand(Emitter &e, const Product &product, Matrix matrix)
       : value(product.getOperand(matrix)), matrix(matrix),
@@ -54,6 +54,8 @@ public:
                                       getElementTypeOrSelf(product.tile)},
         extents(getExtents(product.op)), depth(extents.back()),
         accumulator(e.get(product.getOperand(Matrix::C))) {
+    for (Matrix matrix : drop_begin(product.getInputs(), 2))
+      scales.emplace_back(e, product, matrix);
     if (product.isAsync()) {
       extents[0] = alignTo(extents[0], product.instruction->m);
       extents[1] = alignTo(extents[1], kColumnGrain);
@@ -67,6 +69,7 @@ public:
   Values byScalars();
   Values byWarps(const MatrixInstruction &instruction);
   Values asynchronously(const MatrixInstruction &instruction);
+  void inTensorMemory(const MatrixInstruction &instruction);
 
 private:
   /// The first elements of the parts that instructions cover one by one.
@@ -77,11 +80,14 @@ private:
   }
   Values feed(const Operand &operand, const Fragment &fragment, Index part,
               unsigned k);
+  Values feedScales(unsigned side, Index part, unsigned k);
   BufferOperand locateInMemory(const Operand &operand, Index part, unsigned k);
+  void copyScales(const Operand &operand);
 
   Emitter &e;
   const Product &product;
   Operand a, b;
+  std::vector<Operand> scales;
   Axes axes;
   RegisterLayout layout;
   ProductTypes types;
@@ -147,6 +153,14 @@ Values Multiplier::feed(const Operand &operand, const Fragment &fragment,
   return values;
 }
 
+Values Multiplier::feedScales(unsigned side, Index part, unsigned k) {
+  const BlockScales &form = product.instruction->scales;
+  return scales.empty()
+             ? Values()
+             : scales[side].getFragment((side ? form.b : form.a).elements, part,
+                                        k / form.group);
+}
+
 Values Multiplier::byWarps(const MatrixInstruction &instruction) {
   Bases covered = follow(instruction.c.elements, Matrix::C, axes);
   for (unsigned k = 0; k < depth; k += instruction.k) {
@@ -155,7 +169,8 @@ Values Multiplier::byWarps(const MatrixInstruction &instruction) {
       put(accumulator, layout, elements,
           e.isa->multiply(instruction, types, feed(a, instruction.a, part, k),
                           feed(b, instruction.b, part, k),
-                          take(accumulator, layout, elements)));
+                          take(accumulator, layout, elements),
+                          feedScales(0, part, k), feedScales(1, part, k)));
     }
   }
   return accumulator;
@@ -172,7 +187,9 @@ BufferOperand Multiplier::locateInMemory(const Operand &operand, Index part,
   LinearMap offsets = boxes.getUnswizzled(operand.axes, bytes);
 
   // The warps that run one instruction together name the same place.
-  size_t together = product.instruction->c.warps.size();
+  size_t together = product.usesTensorMemory()
+                        ? layout.warps.size()
+                        : product.instruction->c.warps.size();
   Bases byWarp(layout.warps.size());
   for (size_t bit = together; bit < byWarp.size(); ++bit)
     byWarp[bit] = offsets(operand.relation(layout.warps[bit])) * bytes;
@@ -181,6 +198,11 @@ BufferOperand Multiplier::locateInMemory(const Operand &operand, Index part,
           offsets(operand.axes.at(boxes.innerAxis, boxes.rowBytes / bytes)) *
               bytes,
           boxes.innerAxis != (operand.matrix == Matrix::A ? 1U : 0U)};
+}
+
+static bool isZero(mlir::Value addend) {
+  return matchPattern(addend, mlir::m_PosZeroFloat()) ||
+         matchPattern(addend, mlir::m_Zero());
 }
 
 Values Multiplier::asynchronously(const MatrixInstruction &instruction) {
@@ -195,8 +217,7 @@ Values Multiplier::asynchronously(const MatrixInstruction &instruction) {
   // An accumulator that is still in flight must not be touched, and needs no
   // pinning.
   mlir::Value addend = product.getOperand(Matrix::C);
-  bool startsAtZero = matchPattern(addend, mlir::m_PosZeroFloat()) ||
-                      matchPattern(addend, mlir::m_Zero());
+  bool startsAtZero = isZero(addend);
   bool isComputed = !startsAtZero && !isa<mlir::BlockArgument>(addend) &&
                     !isa<block::PendingType>(addend.getType());
   bool isInRegisters = !isa<block::BufferType>(a.value.getType());
@@ -237,6 +258,54 @@ Values Multiplier::asynchronously(const MatrixInstruction &instruction) {
   return accumulator;
 }
 
+void Multiplier::copyScales(const Operand &operand) {
+  LinearMap memory =
+      cast<block::BufferType>(operand.value.getType()).getLayout();
+  Index all = (Index(1) << operand.axes.getBits()) - 1;
+  for (Index first :
+       span(splitBits(all & ~operand.axes.at(0, kScaleTileRows - 1) &
+                      ~operand.axes.at(1, kScaleTileGroups - 1))))
+    e.isa->tensorMemory->copyScales(
+        locateInTensorMemory(e, product.op, unsigned(operand.matrix),
+                             kScaleTileRows, first),
+        operand.tile[0], memory(first));
+}
+
+void Multiplier::inTensorMemory(const MatrixInstruction &instruction) {
+  auto locate = [&](Matrix matrix, Index element) {
+    return locateInTensorMemory(e, product.op, unsigned(matrix), instruction.m,
+                                element);
+  };
+  for (const Operand &operand : scales)
+    copyScales(operand);
+  Index within =
+      axes.at(0, instruction.m - 1) | axes.at(1, instruction.asyncMaxN - 1);
+  for (Index part :
+       span(splitBits(((Index(1) << axes.getBits()) - 1) & ~within))) {
+    for (unsigned k = 0; k < depth && isWithin(part, axes, extents);
+         k += instruction.k) {
+      TensorProduct step = {
+          .instruction = instruction,
+          .types = types,
+          .n = std::min<unsigned>(instruction.asyncMaxN,
+                                  extents[1] - axes.getCoordinate(part, 1)),
+          .accumulator = locate(Matrix::C, part),
+          .accumulates = k || !isZero(product.getOperand(Matrix::C)),
+          .a = product.sharesLhs ? nullptr
+                                 : locate(Matrix::A, a.locate(part, k)),
+          .sharedA = locateInMemory(a, part, k),
+          .b = locateInMemory(b, part, k)};
+      for (const Operand &operand : scales) {
+        unsigned group = k / instruction.scales.group;
+        step.scales.push_back(
+            locate(operand.matrix, operand.locate(part, group)));
+        step.scaleByte = group % kScaleTileGroups;
+      }
+      e.isa->tensorMemory->startProduct(step);
+    }
+  }
+}
+
 void lowering::lower(Emitter &e, block::MultiplyOp op) {
   Product product = *Product::match(op, e.chip);
   Multiplier multiplier(e, product);
@@ -246,10 +315,16 @@ void lowering::lower(Emitter &e, block::MultiplyOp op) {
 
 void lowering::lower(Emitter &e, block::StartMultiplyOp op) {
   Product product = *Product::match(op, e.chip);
-  e.set(op, Multiplier(e, product).asynchronously(*product.instruction));
+  Multiplier multiplier(e, product);
+  if (!product.usesTensorMemory())
+    return e.set(op, multiplier.asynchronously(*product.instruction));
+  startInTensorMemory(e, op, isZero(op.getAddend()),
+                      [&] { multiplier.inTensorMemory(*product.instruction); });
 }
 
 void lowering::lower(Emitter &e, block::AwaitOp op) {
+  if (e.columns.address)
+    return awaitInTensorMemory(e, op);
   mlir::Value product = op.getProduct();
   Values words = e.isa->asyncProducts->awaitProducts(
       op.getPending(),

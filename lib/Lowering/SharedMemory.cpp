@@ -94,7 +94,8 @@ void lowering::readShared(Emitter &e, Values &tile, Type *element,
         Values words;
         if (kind != SharedAccess::Kind::Vector) {
           words = e.isa->matrixMoves->loadMatrices(
-              pointer, total / 4, kind == SharedAccess::Kind::TransposedMatrix);
+              pointer, total / 4, bytes,
+              kind == SharedAccess::Kind::TransposedMatrix);
         } else if (Type *word = e.ir.getIntNTy(8 * wordBytes);
                    total == wordBytes) {
           words = {e.ir.CreateAlignedLoad(word, pointer, Align(total))};

@@ -55,7 +55,9 @@ Boxes::Boxes(mlir::Operation *op)
   } else {
     // Each warp stores its own rows.
     Index inWarps = outer & joinBits(block::getLayout(getWindowTile(op)).warps);
-    outer &= (inWarps & -inWarps) - 1;
+    constexpr unsigned kMaxRows = 16;
+    Index end = inWarps | (outer & -outer) * kMaxRows;
+    outer &= (end & -end) - 1;
   }
   within = row | outer;
 }

@@ -49,8 +49,10 @@ unsigned tegula::countRegisters(Value value, const Workload &workload) {
   unsigned count = llvm::divideCeil(
       workload.countElements(type) * tile::getElementBits(type), 32);
   Operation *op = value.getDefiningOp();
-  if (std::optional<Product> product =
-          op ? Product::match(op, chip) : std::nullopt)
+  std::optional<Product> product = op ? Product::match(op, chip) : std::nullopt;
+  if (product && product->usesTensorMemory() && isa<block::StartMultiplyOp>(op))
+    return 0;
+  if (product)
     return product->countRegisters(Matrix::C) +
            isa<block::StartMultiplyOp>(op) * product->countRegisters(Matrix::A);
   if (!cast<RankedTensorType>(type).getEncoding())

@@ -60,7 +60,7 @@ void TimeModel::addProduct(Operation *op, Phase &phase, double frequency) {
     overlapRegisters =
         std::max(overlapRegisters, product->countRegisters(Matrix::A));
   // What is not in shared memory yet is written there, behind a barrier.
-  for (Matrix matrix : {Matrix::A, Matrix::B}) {
+  for (Matrix matrix : product->getInputs()) {
     Value source = SharedOperand(product->getOperand(matrix), matrix,
                                  *product->instruction)
                        .source;

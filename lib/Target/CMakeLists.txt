@@ -10,5 +10,6 @@ tegula_library(TegulaTarget
   NVIDIA/Instructions.cpp
   NVIDIA/Launches.cpp
   NVIDIA/Matrices.cpp
+  NVIDIA/TensorMemory.cpp
   Words.cpp
   LINKS TegulaDialects LLVMCore)

@@ -11,6 +11,7 @@ tegula_library(TegulaTransforms
   Memory/AgreeOnBranches.cpp
   Memory/FindPolls.cpp
   Memory/InsertBarriers.cpp
+  Memory/PlaceAccumulators.cpp
   Memory/PlaceBuffers.cpp
   Memory/WeakenAcquires.cpp
   Passes.cpp
@@ -35,6 +36,7 @@ tegula_library(TegulaTransforms
   Simplify/CloseInductions.cpp
   Simplify/CountQuotients.cpp
   Simplify/ExcuseWraps.cpp
+  Simplify/ExpandScaledDots.cpp
   Simplify/ExpandWindows.cpp
   Simplify/FloatPatterns.cpp
   Simplify/PagePatterns.cpp

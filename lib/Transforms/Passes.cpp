@@ -10,6 +10,7 @@ using namespace tegula;
 
 void tegula::buildPipeline(OpPassManager &manager) {
   manager.addPass(createExpandWindows());
+  manager.addPass(createExpandScaledDots());
   manager.addPass(createReadPromises());
   manager.addPass(createFindPolls());
   manager.addPass(createWidenOffsets());
@@ -36,6 +37,7 @@ void tegula::buildPipeline(OpPassManager &manager) {
   manager.addPass(createSchedule());
   manager.addPass(createCountQuotients());
   manager.addPass(createAgreeOnBranches());
+  manager.addPass(createPlaceAccumulators());
   manager.addPass(createPlaceBuffers());
   manager.addPass(createInsertBarriers());
   manager.addPass(createLowerPrograms());

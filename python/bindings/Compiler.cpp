@@ -107,6 +107,8 @@ static const char *getName(MatrixType type) {
     return "tf32";
   case F32:
     return "fp32";
+  case F4:
+    return "e2m1";
   case F64:
     return "fp64";
   case F8:
@@ -148,6 +150,9 @@ void python::bindCompiler(py::module_ &module) {
       .def_readonly("m", &MatrixInstruction::m)
       .def_readonly("n", &MatrixInstruction::n)
       .def_readonly("k", &MatrixInstruction::k)
+      .def_property_readonly(
+          "is_scaled",
+          [](const MatrixInstruction &row) { return row.scales.group != 0; })
       .def_readonly("transposes", &MatrixInstruction::transposes)
       .def_property_readonly("is_async", &MatrixInstruction::isAsync)
       .def_property_readonly("warps", [](const MatrixInstruction &row) {
@@ -155,6 +160,7 @@ void python::bindCompiler(py::module_ &module) {
       });
   py::class_<Chip>(module, "Chip")
       .def_readonly("copies_async", &Chip::copiesAsync)
+      .def_readonly("copies_whole_warps", &Chip::copiesWholeWarps)
       .def_readonly("instructions", &Chip::matrixInstructions)
       .def_readonly("name", &Chip::name)
       .def_readonly("generation", &Chip::generation)

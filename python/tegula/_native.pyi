@@ -94,10 +94,12 @@ class MatrixInstruction:
     warps: int
     transposes: bool
     is_async: bool
+    is_scaled: bool
 
 class Chip:
     instructions: list[MatrixInstruction]
     copies_async: bool
+    copies_whole_warps: bool
     name: str
     generation: int
     warp_size: int

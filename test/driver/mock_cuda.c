@@ -11,7 +11,7 @@
 #include <string.h>
 
 enum { kDevices = 4, kMaxAllocations = 4096 };
-static const int kCapabilities[kDevices] = {90, 86, 130, 75};
+static const int kCapabilities[kDevices] = {90, 86, 130, 70};
 
 struct CUctx_st {
   int device;

@@ -128,7 +128,7 @@ int main(void) {
     sources = folder / "scale.c", folder / "half.c"
     statuses, error, log = build_and_run(mock_library, tmp_path, DECLARATIONS + main, *sources)
     assert statuses.split() == ["0", "0", "2", "3", "0", "0", "1"]
-    assert error.startswith("scale was not compiled for Mock 3 (sm_75)")
+    assert error.startswith("scale was not compiled for Mock 3 (sm_70)")
     first, second, third, later = (event for event in driver.parse(log) if event.kind == "launch")
     assert first.values == [4096, 1000, *struct.unpack("I", struct.pack("f", -0.25))]
     assert (first.stream, first.grid) == (7, (2, 2, 1))

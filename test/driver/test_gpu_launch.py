@@ -99,9 +99,12 @@ def test_each_device_gets_its_own_target_and_module(driver, scale):
 
 def test_chips_outside_the_tables(scale):
     assert tegula.runtime._driver.choose_target("sm_130") == ("sm_120", "sm_130")
-    assert tegula.runtime._driver.choose_target("sm_87") == ("sm_86", "sm_87")
+    assert tegula.runtime._driver.choose_target("sm_88") == ("sm_87", "sm_88")
+    assert tegula.runtime._driver.choose_target("sm_100") == ("sm_100a", "sm_100a")
+    assert tegula.runtime._driver.choose_target("sm_101") == ("sm_100", "sm_101")
+    assert tegula.runtime._driver.choose_target("gfx1151") == ("gfx1151", "gfx1151")
     x = torch.Tensor(512, device=3)
-    with torch.cuda.device(3), pytest.raises(tegula.LaunchError, match="no target .* sm_75"):
+    with torch.cuda.device(3), pytest.raises(tegula.LaunchError, match="no target .* sm_70"):
         scale[(1,)](x, x, 512, 2.0)
 
 

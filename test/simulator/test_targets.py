@@ -44,11 +44,11 @@ def multiply(a, b, c, SIDE: tl.constexpr, K: tl.constexpr):
 # Two factors, the sum, and the chips that have a matrix instruction for them.
 PRODUCTS = [
     (torch.float16, torch.float16, torch.float16, ".*"),
-    (torch.bfloat16, torch.bfloat16, torch.float32, ".*"),
-    (torch.float32, torch.float32, torch.float32, "sm_.*|gfx9.*"),
-    (torch.float64, torch.float64, torch.float64, "sm_.*|gfx9.*"),
+    (torch.bfloat16, torch.bfloat16, torch.float32, "(?!sm_75).*"),
+    (torch.float32, torch.float32, torch.float32, "sm_[^7].*|gfx9.*"),
+    (torch.float64, torch.float64, torch.float64, "sm_[^7].*|gfx9.*"),
     (torch.int8, torch.int8, torch.int32, ".*"),
-    (E4M3, E5M2, torch.float32, "sm_(89|90a|1..)|gfx.*"),
+    (E4M3, E5M2, torch.float32, "sm_(89|90a|1..a?)|gfx.*"),
     (torch.float8_e5m2fnuz, torch.float8_e4m3fnuz, torch.float32, "gfx942"),
 ]
 

@@ -24,7 +24,7 @@ class _AbsentGpu:
         return self._target
 
     def get_current_device(self):
-        return self._name, triton.knobs.amd.use_async_copy
+        return self._name, triton.knobs.amd.use_async_copy, triton.knobs.amd.use_buffer_ops
 
     def get_current_stream(self, device):
         return 0
@@ -39,11 +39,14 @@ def _stop_at_llvm(backend, stages, *_):
         stages[stage] = skip
 
 
-def compile_launch(target, kernel, grid, arguments, loads_to_lds=False, **options):
+def compile_launch(
+    target, kernel, grid, arguments, loads_to_lds=False, uses_buffers=True, **options
+):
     triton.runtime.driver.set_active(_AbsentGpu(target))
     with triton.knobs.runtime.scope(), triton.knobs.amd.scope():
         triton.knobs.runtime.add_stages_inspection_hook = _stop_at_llvm
         triton.knobs.amd.use_async_copy = loads_to_lds
+        triton.knobs.amd.use_buffer_ops = uses_buffers
         compiled = kernel.warmup(*arguments, grid=grid, **options)
     metadata = compiled.metadata
 

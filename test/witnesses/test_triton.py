@@ -51,6 +51,8 @@ for rows in 64, 128:
 for shape in "16x64b", "16x128b", "16x256b":
     witness("sm_100a", shape, gluon_kernels.product, shape=shape)
 witness("sm_100a", "16x256b", gluon_kernels.product, rows=64, shape="16x256b")
+for rows in 64, 128:
+    witness("sm_100a", "16x128b", gluon_kernels.product, rows=rows, shape="16x128b", a_in_tmem=True)
 witness("sm_100a", "kind::f8f6f4", gluon_kernels.product, dtype=E4M3, a_in_tmem=True)
 witness("sm_100a", "kind::tf32", gluon_kernels.product, dtype=F32, a_in_tmem=True)
 for name in "mxfp8", "mxfp4", "nvfp4":
@@ -80,6 +82,8 @@ for side in 16, 32:
         witness("gfx950", "mfma.scale", scaled_product, left=left, right=right, **mfma)
 witness("gfx942", "mfma.f64", product, dtype=F64, result=F64, shape=(32, 32, 16))
 witness("gfx950", "ds.read.tr16", product, majors="mn", shape=SMALL)
+witness("gfx950", "ds.read.tr8", product, dtype=E4M3, majors="mn", shape=(64, 64, 128))
+witness("gfx950", "global.load.lds", product, loads_to_lds=True, uses_buffers=False, shape=SMALL)
 witness("gfx942 gfx950", "buffer.load.lds", product, loads_to_lds=True, num_stages=3, shape=SMALL)
 witness("gfx942 gfx950", "mfma", attention)
 witness("gfx950", "mfma", attention, rows=64, matrix_instr_nonkdim=16)

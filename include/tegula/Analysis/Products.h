@@ -14,7 +14,12 @@ constexpr llvm::StringLiteral kScalarProduct = "fma";
 /// What an asynchronous instruction needs beside its accumulator.
 constexpr unsigned kSpareRegisters = 32;
 
-enum class Matrix : uint8_t { A, B, C };
+/// In the order of a product's operands.
+enum class Matrix : uint8_t { A, B, C, AScales, BScales };
+inline bool isScales(Matrix matrix) { return matrix > Matrix::C; }
+
+/// Scales go to tensor memory in tiles of so many rows and groups.
+constexpr unsigned kScaleTileRows = 128, kScaleTileGroups = 4;
 
 /// The rows of the chip's table for a dot's types, best first.
 llvm::SmallVector<const MatrixInstruction *>
@@ -33,24 +38,32 @@ struct Product {
   static std::optional<Product> match(mlir::Operation *op, const Chip &chip);
 
   bool isAsync() const { return instruction && instruction->isAsync(); }
+  bool usesTensorMemory() const {
+    return instruction && instruction->usesTensorMemory;
+  }
+  /// All operands but the addend.
+  llvm::SmallVector<Matrix, 4> getInputs() const;
   mlir::Value getOperand(Matrix matrix) const {
     return op->getOperand(unsigned(matrix));
   }
-  /// Whether the instruction reads A or B from shared memory.
+  /// Whether the instruction reads an input from shared memory.
   bool readsShared(Matrix matrix) const {
     return matrix == Matrix::A ? sharesLhs : isAsync();
   }
   /// Whether multiply-adds take A and B from buffers, a part at a time, since
   /// a thread's share of them is too large to hold.
   bool readsInParts() const;
-  /// From the result's elements to the first that they need of A or B.
+  /// From the result's elements to the first that they need of an input.
   LinearMap getRelation(Matrix matrix) const;
-  /// The layout in which it takes A or B from registers.
+  /// The layout in which it takes an input from registers.
   RegisterLayout getOperandLayout(Matrix matrix) const;
   /// Whether the instruction can take these types and shapes, in this layout.
   bool suitsInstruction() const;
   /// The 32-bit registers that a thread spends on A, B or the accumulator.
   unsigned countRegisters(Matrix matrix) const;
+  /// The columns of tensor memory that an operand takes, and that all do.
+  unsigned countColumns(Matrix matrix) const;
+  unsigned countColumns() const;
 
   mlir::Operation *op;
   /// Null for multiply-adds.
@@ -61,7 +74,11 @@ struct Product {
   bool sharesLhs;
 };
 
-/// A or B of an asynchronous product, as a rearrangement of another tile.
+/// Whether tensor memory, if they need any, could hold all of a block's own
+/// products at once.
+bool fitsTensorMemory(mlir::Block &block, const Chip &chip);
+
+/// An input of an asynchronous product, as a rearrangement of another tile.
 struct SharedOperand {
   SharedOperand(mlir::Value operand, Matrix matrix,
                 const MatrixInstruction &instruction);
@@ -75,7 +92,7 @@ struct SharedOperand {
   /// From the operand's elements to the source's.
   LinearMap relation;
   unsigned depthAxis;
-  bool mayTranspose;
+  bool mayTranspose, isScales;
 };
 
 /// The element that follows the first in the memory that an operand is computed

@@ -20,7 +20,11 @@ std::optional<LinearMap> getPinnedLayout(tile::LoadOp load);
 LinearMap getSharedLayout(tile::LoadOp load, const Window &window = {});
 /// Whether each vector of the load stays whole in shared memory.
 bool keepsVectors(tile::LoadOp load);
-bool canCopyThroughPointers(tile::LoadOp load);
+/// How a copy through pointers would move the tile; null if none can.
+block::AccessAttr getCopyAccess(tile::LoadOp load, const Chip &chip);
+inline bool canCopyThroughPointers(tile::LoadOp load, const Chip &chip) {
+  return bool(getCopyAccess(load, chip));
+}
 /// Whether masked elements are what a copy makes them.
 bool fillsWithZeros(tile::LoadOp load);
 

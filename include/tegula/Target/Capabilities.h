@@ -41,13 +41,13 @@ struct BufferOperand {
   bool isTransposed;
 };
 
-/// Moves 8 x 8 matrices between shared memory and registers.
+/// Moves small matrices between shared memory and registers.
 class MatrixMoves {
 public:
   virtual ~MatrixMoves() = default;
 
   virtual Values loadMatrices(llvm::Value *pointer, unsigned count,
-                              bool transposed) = 0;
+                              unsigned elementBytes, bool transposed) = 0;
   virtual void storeMatrices(llvm::Value *pointer, ValueList words,
                              bool transposed) = 0;
 };
@@ -71,13 +71,51 @@ public:
                                ValueList held) = 0;
 };
 
+/// One instruction of a product in tensor memory. Addresses there are `i32`s.
+struct TensorProduct {
+  const MatrixInstruction &instruction;
+  ProductTypes types;
+  unsigned n;
+  llvm::Value *accumulator;
+  bool accumulates;
+  /// Null for `sharedA`.
+  llvm::Value *a;
+  BufferOperand sharedA, b;
+  /// Of A and B, or none; and the first byte to take of each word.
+  Values scales;
+  unsigned scaleByte;
+};
+
+/// A memory for accumulators, and the products that one thread starts on it.
+class TensorMemory {
+public:
+  virtual ~TensorMemory() = default;
+
+  /// By one warp, once. The address is written to `slot`.
+  virtual void allocate(llvm::Value *slot, unsigned columns) = 0;
+  virtual void free(llvm::Value *address, unsigned columns) = 0;
+  /// These move a warp's fragments of 16 rows, of the accumulator or of A.
+  virtual Values loadFragments(llvm::Value *address, unsigned words) = 0;
+  virtual void storeFragments(llvm::Value *address, ValueList words,
+                              bool isOperand) = 0;
+  virtual void waitForMoves(bool areLoads) = 0;
+  /// No barrier orders these instructions without a fence on each side.
+  virtual void fence(bool isBeforeBarrier) = 0;
+  /// Copies 4 scales for each of 128 rows, ahead of the next product.
+  virtual void copyScales(llvm::Value *address, llvm::Value *from,
+                          unsigned offset) = 0;
+  virtual void startProduct(const TensorProduct &product) = 0;
+  /// Arrives when all that this thread has started is done.
+  virtual void commit(llvm::Value *barrier) = 0;
+};
+
 /// Copies by single threads, from global to shared memory.
 class AsyncCopies {
 public:
   virtual ~AsyncCopies() = default;
 
   /// Where the access's mask is false, zeros are written; where `active` is,
-  /// nothing.
+  /// nothing. If the chip copies whole warps, `to` is for the first lane.
   virtual void copy(const GlobalAccess &from, llvm::Value *to, unsigned bytes,
                     llvm::Value *active) = 0;
   virtual void commitCopies() = 0;

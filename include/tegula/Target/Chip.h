@@ -23,6 +23,8 @@ class InstructionSet;
 constexpr unsigned kGroupWarps = 4;
 /// A thread has a multiple of this many.
 constexpr unsigned kRegisterGrain = 8;
+/// Tensor memory has this many columns of 128 words.
+constexpr unsigned kTensorMemoryColumns = 512;
 
 /// A step along one dimension of `M x K` times `K x N`.
 struct MatrixStep {
@@ -47,8 +49,20 @@ enum class MatrixType : uint8_t {
   F64,
   F8,
   F8Fnuz,
+  /// Pairs of e2m1. Each counts as one element.
+  F4,
   I8,
   I32
+};
+
+/// The scales that an instruction applies to groups of elements along K.
+struct BlockScales {
+  /// The elements in a group; zero if there are no scales.
+  unsigned group = 0;
+  /// Whether they are e8m0, not e4m3.
+  bool arePowers = true;
+  /// Steps along K count groups.
+  Fragment a, b;
 };
 
 struct MatrixInstruction {
@@ -62,6 +76,10 @@ struct MatrixInstruction {
   unsigned asyncMaxN = 0;
   /// Whether operands in shared memory may be contiguous along M or N.
   bool transposes = false;
+  /// Whether the accumulator is there, and an A that is not in shared memory.
+  /// The fragments are then those of loads and stores.
+  bool usesTensorMemory = false;
+  BlockScales scales;
 
   bool isAsync() const { return asyncMaxN != 0; }
 };
@@ -106,6 +124,9 @@ struct Chip {
   bool storesMatrices;
   /// Copies from global to shared memory without passing through registers.
   bool copiesAsync;
+  /// Those copies put the vectors of a warp's lanes one after another, and
+  /// every barrier waits for them.
+  bool copiesWholeWarps;
   /// Barriers in shared memory, which copies can signal.
   bool hasMbarriers;
   /// A unit that copies boxes of strided arrays.

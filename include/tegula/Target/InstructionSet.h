@@ -81,7 +81,8 @@ public:
   /// Takes and gives elements, in the order of the instruction's fragments.
   virtual Values multiply(const MatrixInstruction &instruction,
                           const ProductTypes &types, ValueList a, ValueList b,
-                          ValueList c) = 0;
+                          ValueList c, ValueList aScales = {},
+                          ValueList bScales = {}) = 0;
 
   /// The arguments have been widened as for C's `printf`.
   virtual void print(llvm::StringRef format, ValueList arguments) = 0;
@@ -91,6 +92,7 @@ public:
   // Each is null unless the vendor has chips with that feature.
   std::unique_ptr<MatrixMoves> matrixMoves;
   std::unique_ptr<AsyncProducts> asyncProducts;
+  std::unique_ptr<TensorMemory> tensorMemory;
   std::unique_ptr<AsyncCopies> asyncCopies;
   std::unique_ptr<Tma> tma;
   std::unique_ptr<Mbarriers> mbarriers;

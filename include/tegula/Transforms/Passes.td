@@ -15,6 +15,8 @@ class KernelPass<string flag, string form, string does>
 
 def ExpandWindows : KernelPass<"expand-windows", "Tile",
     "Spell windows as pointers and masks">;
+def ExpandScaledDots : KernelPass<"expand-scaled-dots", "Tile",
+    "Give scales to the dots that can take them, and decode the rest">;
 def ReadPromises : KernelPass<"read-promises", "Tile",
     "Give each promise one meaning, and a check">;
 def FindPolls : KernelPass<"find-polls", "Tile",
@@ -70,6 +72,8 @@ def CountQuotients : KernelPass<"count-quotients", "Layouts",
     "Carry the quotients of a loop's counter along">;
 def AgreeOnBranches : KernelPass<"agree-on-branches", "Layouts",
     "Give all threads one reading of what steers them">;
+def PlaceAccumulators : KernelPass<"place-accumulators", "Layouts",
+    "Lay out tensor memory">;
 def PlaceBuffers : KernelPass<"place-buffers", "Layouts",
     "Lay out shared memory">;
 def InsertBarriers : KernelPass<"insert-barriers", "Layouts",

@@ -89,7 +89,10 @@ constexpr Rule kRules[] = {
      {is<TransferAttr>, "a transfer"}},
     {kStagingAttr, {is<tile::StoreOp>, "a store"}, kCount},
     {kAccessAttr, kAccess, {is<AccessAttr>, "an access"}},
-    {kBaseAttr, kAccess, kCount},
+    {kBaseAttr,
+     {is<tile::LoadOp, tile::StoreOp, tile::AtomicOp, AsyncCopyOp>,
+      "an access or a copy"},
+     kCount},
     {kExtentsAttr,
      {is<tile::DotOp, MultiplyOp, StartMultiplyOp, TmaLoadOp, TmaStoreOp>,
       "a product, or a load or store by TMA"},
@@ -99,6 +102,9 @@ constexpr Rule kRules[] = {
     {kOwnScratchAttr, {is<ConvertOp>, "a conversion"}, kNothing},
     {kRoomAttr, kAnyOp, kCount},
     {kOffsetAttr, kAnyOp, kCount},
+    {kColumnsAttr,
+     {is<StartMultiplyOp, ReadyOp, AwaitOp>, "an op on a pending product"},
+     kNumbers},
     {kBarriersAttr, kAnyOp, kCount},
 };
 

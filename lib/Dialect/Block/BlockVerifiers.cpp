@@ -125,6 +125,8 @@ static LogicalResult verifyShapes(Operation *op) {
   auto getShape = [&](unsigned index) {
     return tile::getShape(getTile(op->getOperand(index).getType()));
   };
+  if (op->getNumOperands() != 3 && op->getNumOperands() != 5)
+    return op->emitOpError("needs scales for both operands or for neither");
   return tile::verifyProductShapes(op, getShape(0), getShape(1), getShape(2));
 }
 
@@ -151,8 +153,11 @@ LogicalResult StartMultiplyOp::verify() {
 LogicalResult AwaitOp::verify() {
   Value product = getProduct();
   if ((product ? getTile(product.getType()) : Type()) !=
-      (getResult() ? getResult().getType() : Type()))
+      (getResult() ? getTile(getResult().getType()) : Type()))
     return emitOpError("must give the tile of its product");
+  if (product && isa<PendingType>(getResult().getType()) &&
+      failed(verifyIsAwaited(getResult())))
+    return failure();
   unsigned newer = 0;
   for (Operation *op = (*this)->getPrevNode();
        product && op && op != product.getDefiningOp() && newer < getPending();
@@ -161,6 +166,15 @@ LogicalResult AwaitOp::verify() {
   if (product && newer < getPending())
     return emitOpError("leaves its own product pending");
   return success();
+}
+
+LogicalResult AllocateColumnsOp::verify() {
+  if (!llvm::is_contained({32U, 64U, 128U, 256U, 512U}, getColumns()))
+    return emitOpError("needs a power of two of columns, from 32 to 512");
+  for (Operation *op = *this; op; op = op->getNextNode())
+    if (isa<FreeColumnsOp>(op))
+      return success();
+  return emitOpError("takes columns that are never freed");
 }
 
 //===----------------------------------------------------------------------===//

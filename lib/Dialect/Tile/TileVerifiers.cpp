@@ -128,6 +128,44 @@ LogicalResult tegula::tile::verifyProductShapes(Operation *op,
   return success();
 }
 
+LogicalResult DecodeOp::verify() {
+  auto isEncoded = [](Value tile) {
+    Type element = getElementTypeOrSelf(tile);
+    return element.isInteger(8) || element.isFloat();
+  };
+  if (!llvm::all_of(getOperands(), isEncoded) ||
+      !getType().getElementType().isFloat(16))
+    return emitOpError("must take i8 or floats, and give f16 or bf16");
+  RankedTensorType source = getSource().getType();
+  ArrayRef<int64_t> shape = getType().getShape();
+  auto hasSameRows = [&](Value tile) {
+    ArrayRef<int64_t> own = getShape(tile.getType());
+    return !own.empty() && own.drop_back() == shape.drop_back() &&
+           own.back() <= shape.back();
+  };
+  if (shape.empty() || !llvm::all_of(getOperands(), hasSameRows) ||
+      source.getShape().back() << source.getElementType().isInteger() !=
+          shape.back())
+    return emitOpError("must give an element for each number, and take at "
+                       "most as many scales");
+  return success();
+}
+
+static LogicalResult verifyScales(DotOp dot) {
+  ArrayRef<int64_t> shape = dot.getType().getShape();
+  auto first = cast<RankedTensorType>(dot.getScales()[0].getType());
+  int64_t groups = first.getRank() ? first.getShape().back() : 0;
+  if (shape.size() != 2 || dot.getScales().size() != 2 || groups < 1 ||
+      dot.getLhs().getType().getDimSize(1) % groups ||
+      first != first.clone({shape[0], groups}) ||
+      dot.getScales()[1].getType() != first.clone({shape[1], groups}))
+    return dot.emitOpError("needs scales of M x G and N x G, of one type");
+  if (getElementBits(dot.getLhs().getType()) != 8 ||
+      !dot.getType().getElementType().isF32())
+    return dot.emitOpError("with scales needs 8-bit operands, and gives f32");
+  return success();
+}
+
 LogicalResult DotOp::verify() {
   if (failed(verifyProductShapes(*this, getLhs().getType().getShape(),
                                  getRhs().getType().getShape(),
@@ -138,6 +176,8 @@ LogicalResult DotOp::verify() {
   Type sum = getType().getElementType();
   if (lhs != rhs && !(lhs.isFloat(8) && rhs.isFloat(8)))
     return emitOpError("needs operands of one element type");
+  if (!getScales().empty())
+    return verifyScales(*this);
   bool accumulates = lhs.isInteger(8) ? sum.isInteger(32)
                      : lhs.isF64()    ? sum.isF64()
                      : sum.isF16()    ? lhs.isF16() || lhs.isFloat(8)

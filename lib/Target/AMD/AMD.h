@@ -7,7 +7,7 @@
 
 namespace tegula::amd {
 
-/// A chip's generation is its name as a number, with `gfx90a` as 910.
+/// A generation is one of its chips' names as a number, with `gfx90a` as 910.
 constexpr unsigned kCdna2 = 910, kCdna3 = 942, kCdna4 = 950, kRdna3 = 1100,
                    kRdna4 = 1201;
 
@@ -20,7 +20,7 @@ std::unique_ptr<InstructionSet> createInstructionSet(const Chip &chip,
 /// `InstructionSet::multiply`, for the rows of `listChips`.
 Values multiply(llvm::IRBuilderBase &ir, const MatrixInstruction &instruction,
                 const ProductTypes &types, ValueList a, ValueList b,
-                ValueList c);
+                ValueList c, ValueList aScales, ValueList bScales);
 
 std::string getMathSymbol(llvm::StringRef name);
 

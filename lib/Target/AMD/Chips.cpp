@@ -17,12 +17,14 @@ using enum MatrixType;
 namespace {
 /// Multiplies `side` x `depth` by `depth` x `side`.
 struct Row {
-  /// After `llvm.amdgcn.`.
+  /// After `llvm.amdgcn.`, and before any colon.
   const char *intrinsic;
   MatrixType operands, accumulator;
   unsigned side, depth;
   /// The generations that have it.
   unsigned first, last;
+  /// As in `BlockScales`.
+  unsigned group = 0;
 };
 } // namespace
 
@@ -42,6 +44,16 @@ constexpr Row kRows[] = {
     {"mfma.f64.16x16x4f64", F64, F64, 16, 4, kCdna2, kCdna4},
     {"mfma.f32.32x32x16.fp8.fp8", F8Fnuz, F32, 32, 16, kCdna3, kCdna3},
     {"mfma.f32.16x16x32.fp8.fp8", F8Fnuz, F32, 16, 32, kCdna3, kCdna3},
+    {"mfma.scale.f32.32x32x64.f8f6f4:mxf4", F4, F32, 32, 32, kCdna4, kCdna4,
+     16},
+    {"mfma.scale.f32.16x16x128.f8f6f4:mxf4", F4, F32, 16, 64, kCdna4, kCdna4,
+     16},
+    {"mfma.scale.f32.32x32x64.f8f6f4:mxf8", F8, F32, 32, 64, kCdna4, kCdna4,
+     32},
+    {"mfma.scale.f32.16x16x128.f8f6f4:mxf8", F8, F32, 16, 128, kCdna4, kCdna4,
+     32},
+    {"mfma.scale.f32.32x32x64.f8f6f4", F8, F32, 32, 64, kCdna4, kCdna4},
+    {"mfma.scale.f32.16x16x128.f8f6f4", F8, F32, 16, 128, kCdna4, kCdna4},
     {"mfma.f32.32x32x16.fp8.fp8", F8, F32, 32, 16, kCdna4, kCdna4},
     {"mfma.f32.16x16x32.fp8.fp8", F8, F32, 16, 32, kCdna4, kCdna4},
     {"mfma.i32.32x32x32.i8", I8, I32, 32, 32, kCdna4, kCdna4},
@@ -71,18 +83,29 @@ static MatrixInstruction describe(const Row &row, const Chip &chip) {
                               .m = row.side,
                               .n = row.side,
                               .k = row.depth};
-  // Lanes come in groups of `side`. Each group takes a run along K, but on
-  // RDNA 3 both take all of it.
+  // Lanes come in groups of `side`. The groups take runs along K in turn, but
+  // on RDNA 3 both take all of it.
+  constexpr unsigned kLongestRun = 16;
   unsigned groups = chip.warpSize / row.side;
   bool repeats = chip.generation == kRdna3;
-  unsigned depthRun = repeats ? row.depth : row.depth / groups;
+  unsigned depthRun =
+      repeats ? row.depth : std::min(row.depth / groups, kLongestRun);
   for (auto [operand, across] :
        {std::pair{&result.a, MatrixStep::M}, {&result.b, MatrixStep::N}}) {
     addSteps(operand->elements, MatrixStep::K, 1, depthRun);
+    addSteps(operand->elements, MatrixStep::K, depthRun * groups, row.depth);
     addSteps(operand->lanes, across, 1, row.side);
-    addSteps(operand->lanes, MatrixStep::K, depthRun, row.depth);
     if (repeats)
       operand->lanes.push_back({MatrixStep::K, 0});
+    else
+      addSteps(operand->lanes, MatrixStep::K, depthRun, depthRun * groups);
+  }
+  // Each group gives one scale, which need not be that of its own elements.
+  result.scales.group = row.group;
+  for (auto [scales, across] : {std::pair{&result.scales.a, MatrixStep::M},
+                                {&result.scales.b, MatrixStep::N}}) {
+    addSteps(scales->lanes, across, 1, row.side);
+    addSteps(scales->lanes, MatrixStep::K, 1, groups);
   }
   // The groups take runs of the accumulator in turn.
   unsigned run = repeats || row.accumulator == F64 ? 1 : isRdna(chip) ? 8 : 4;
@@ -105,6 +128,10 @@ static Chip describeChip(const char *name, unsigned generation,
                .registersPerThread = 256,
                .warpsPerMultiprocessor = 32,
                .blocksPerMultiprocessor = 32,
+               .loadsMatrices = generation == kCdna4,
+               // Those of earlier chips take only 4 bytes a lane.
+               .copiesAsync = generation == kCdna4,
+               .copiesWholeWarps = generation == kCdna4,
                .nearBytes = 1 << 30,
                .rates = rates,
                .createInstructionSet = createInstructionSet};
@@ -173,11 +200,20 @@ constexpr Rates kRdna4Rates = {.multiprocessors = 64,
                                .cacheBytes = 16,
                                .memoryLatency = 900};
 
+static Rates resize(Rates rates, unsigned multiprocessors) {
+  rates.multiprocessors = multiprocessors;
+  return rates;
+}
+
 std::vector<Chip> amd::listChips() {
   return {describeChip("gfx90a", kCdna2, 64, kCdna2Rates),
           describeChip("gfx942", kCdna3, 64, kCdna3Rates),
           describeChip("gfx950", kCdna4, 160, kCdna4Rates),
           describeChip("gfx1100", kRdna3, 64, kRdna3Rates),
+          describeChip("gfx1101", kRdna3, 64, resize(kRdna3Rates, 60)),
+          describeChip("gfx1150", kRdna3, 64, resize(kRdna3Rates, 16)),
+          describeChip("gfx1151", kRdna3, 64, resize(kRdna3Rates, 40)),
+          describeChip("gfx1200", kRdna4, 64, resize(kRdna4Rates, 32)),
           describeChip("gfx1201", kRdna4, 64, kRdna4Rates)};
 }
 
@@ -202,9 +238,17 @@ static Value *widenToHalf(IRBuilderBase &ir, Value *bytes, mlir::Type type) {
                        ConstantFP::get(halves, 256));
 }
 
+/// Constant zeros for both scales select the instruction that has none.
+static Value *packScale(IRBuilderBase &ir, ValueList scales) {
+  if (scales.empty())
+    return ir.getInt32(0);
+  Value *word = ir.CreateZExt(scales[0], ir.getInt32Ty());
+  return isa<Constant>(word) ? ir.CreateOr(word, 1 << 8) : word;
+}
+
 Values amd::multiply(IRBuilderBase &ir, const MatrixInstruction &instruction,
                      const ProductTypes &types, ValueList a, ValueList b,
-                     ValueList c) {
+                     ValueList c, ValueList aScales, ValueList bScales) {
   auto [intrinsic, lentTo] = StringRef(instruction.name).split(':');
   std::string name = "llvm.amdgcn." + intrinsic.str();
   if (intrinsic.consume_back(".fp8.fp8"))
@@ -238,6 +282,13 @@ Values amd::multiply(IRBuilderBase &ir, const MatrixInstruction &instruction,
   if (id == Intrinsic::amdgcn_wmma_i32_16x16x16_iu8)
     arguments = {ir.getTrue(), arguments[0], ir.getTrue(),
                  arguments[1], arguments[2], ir.getFalse()};
+  if (intrinsic.starts_with("mfma.scale")) {
+    constexpr unsigned kE2M1 = 4;
+    for (mlir::Type type : {types.b, types.a})
+      arguments.push_back(ir.getInt32(type.isInteger() ? kE2M1 : isE5M2(type)));
+    for (ValueList scales : {bScales, aScales})
+      arguments.append({ir.getInt32(0), packScale(ir, scales)});
+  }
   Value *accumulator = ir.CreateIntrinsic(result, id, arguments);
   return unpackVector(ir, result == accumulatorType
                               ? accumulator

@@ -16,7 +16,7 @@ constexpr unsigned kConstantAddressSpace = 4;
 namespace {
 class Instructions final : public InstructionSet {
 public:
-  Instructions(const Chip &chip, IRBuilderBase &ir) : chip(chip), ir(ir) {}
+  Instructions(const Chip &chip, IRBuilderBase &ir);
 
   void prepareModule(Module &module) override {
     module.setTargetTriple(Triple("amdgcn-amd-amdhsa"));
@@ -99,14 +99,17 @@ public:
   }
   Values multiply(const MatrixInstruction &instruction,
                   const ProductTypes &types, ValueList a, ValueList b,
-                  ValueList c) override {
-    return amd::multiply(ir, instruction, types, a, b, c);
+                  ValueList c, ValueList aScales, ValueList bScales) override {
+    return amd::multiply(ir, instruction, types, a, b, c, aScales, bScales);
   }
 
   void print(StringRef format, ValueList arguments) override {
     send(callLibrary("__ockl_printf_begin", ir.getInt64(0)), format, arguments);
   }
   void fail(StringRef message, StringRef file, unsigned line) override;
+
+  void loadToLds(const GlobalAccess &from, Value *to, unsigned bytes,
+                 Value *active);
 
 private:
   Module &getModule() { return *ir.GetInsertBlock()->getModule(); }
@@ -127,14 +130,64 @@ private:
   Value *when(Value *mask, function_ref<Value *()> emit);
   /// The arguments that a buffer's load and store have in common.
   Values locateInBuffer(const GlobalAccess &access);
-  Value *loadThroughPointer(const GlobalAccess &access, Type *type);
+  Value *getPointerOrZeros(const GlobalAccess &access);
   Value *callLibrary(StringRef name, ValueList arguments);
   void send(Value *message, StringRef format, ValueList arguments);
 
   const Chip &chip;
   IRBuilderBase &ir;
 };
+
+class LdsLoads final : public AsyncCopies {
+public:
+  LdsLoads(Instructions &set, IRBuilderBase &ir) : set(set), ir(ir) {}
+
+  void copy(const GlobalAccess &from, Value *to, unsigned bytes,
+            Value *active) override {
+    set.loadToLds(from, to, bytes, active);
+  }
+  // The chip counts instructions, not groups, so a wait is for all of them.
+  void commitCopies() override {}
+  void waitForCopies(unsigned) override {
+    constexpr unsigned kNoVectorMemory = 0x0F70;
+    ir.CreateIntrinsic(Intrinsic::amdgcn_s_waitcnt,
+                       ir.getInt32(kNoVectorMemory));
+  }
+
+private:
+  Instructions &set;
+  IRBuilderBase &ir;
+};
+
+class TransposingReads final : public MatrixMoves {
+public:
+  explicit TransposingReads(IRBuilderBase &ir) : ir(ir) {}
+
+  Values loadMatrices(Value *pointer, unsigned count, unsigned elementBytes,
+                      bool) override {
+    Type *words = FixedVectorType::get(ir.getInt32Ty(), count);
+    Value *read = elementBytes == 1
+                      ? ir.CreateIntrinsic(
+                            words, Intrinsic::amdgcn_ds_read_tr8_b64, pointer)
+                      : ir.CreateIntrinsic(
+                            FixedVectorType::get(ir.getInt16Ty(), 2 * count),
+                            Intrinsic::amdgcn_ds_read_tr16_b64, pointer);
+    return unpackVector(ir, ir.CreateBitCast(read, words));
+  }
+  void storeMatrices(Value *, ValueList, bool) override {
+    llvm_unreachable("none of these chips stores matrices");
+  }
+
+private:
+  IRBuilderBase &ir;
+};
 } // namespace
+
+Instructions::Instructions(const Chip &chip, IRBuilderBase &ir)
+    : chip(chip), ir(ir) {
+  asyncCopies = std::make_unique<LdsLoads>(*this, ir);
+  matrixMoves = std::make_unique<TransposingReads>(ir);
+}
 
 Value *Instructions::shuffleXor(Value *word, unsigned laneMask) {
   if (laneMask >= 32)
@@ -276,8 +329,7 @@ Values Instructions::locateInBuffer(const GlobalAccess &access) {
 
 /// A branch per load would make each wait for the last. Lanes that are masked
 /// off read zeros instead.
-Value *Instructions::loadThroughPointer(const GlobalAccess &access,
-                                        Type *type) {
+Value *Instructions::getPointerOrZeros(const GlobalAccess &access) {
   Value *pointer = access.pointer;
   if (access.mask) {
     constexpr StringRef kName = "tegula.zeros";
@@ -291,17 +343,36 @@ Value *Instructions::loadThroughPointer(const GlobalAccess &access,
     zeros->setAlignment(Align(kWidestAccess));
     pointer = ir.CreateSelect(access.mask, pointer, zeros);
   }
-  return applyHints(ir.CreateAlignedLoad(type, pointer, getSize(type)), access);
+  return pointer;
+}
+
+void Instructions::loadToLds(const GlobalAccess &from, Value *to,
+                             unsigned bytes, Value *active) {
+  Value *size = ir.getInt32(bytes), *zero = ir.getInt32(0);
+  when(active, [&] {
+    if (goesThroughBuffer(from)) {
+      Values place = locateInBuffer(from);
+      ir.CreateIntrinsic(Intrinsic::amdgcn_raw_ptr_buffer_load_lds,
+                         {place[0], to, size, place[1], zero, zero, zero});
+    } else {
+      ir.CreateIntrinsic(Intrinsic::amdgcn_global_load_lds,
+                         {getPointerOrZeros(from), to, size, zero, zero});
+    }
+    return nullptr;
+  });
 }
 
 Values Instructions::load(const GlobalAccess &access, ValueList fill) {
   Value *otherwise = join(ir, fill);
   Type *type = otherwise->getType();
-  Value *loaded =
-      goesThroughBuffer(access)
-          ? ir.CreateIntrinsic(type, Intrinsic::amdgcn_raw_ptr_buffer_load,
-                               locateInBuffer(access))
-          : loadThroughPointer(access, type);
+  Value *loaded = nullptr;
+  if (goesThroughBuffer(access))
+    loaded = ir.CreateIntrinsic(type, Intrinsic::amdgcn_raw_ptr_buffer_load,
+                                locateInBuffer(access));
+  else
+    loaded = applyHints(
+        ir.CreateAlignedLoad(type, getPointerOrZeros(access), getSize(type)),
+        access);
   auto *constant = dyn_cast<Constant>(otherwise);
   if (!access.mask || (constant && constant->isNullValue()))
     return split(ir, loaded);

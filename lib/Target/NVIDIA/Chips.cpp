@@ -16,6 +16,9 @@ struct TypeRow {
   MatrixType accumulator;
   /// Operand elements in a 32-bit register.
   unsigned packing;
+  /// As in `BlockScales`.
+  unsigned group = 0;
+  bool hasPowers = true;
 };
 } // namespace
 
@@ -24,6 +27,10 @@ constexpr TypeRow kTypes[] = {
     {"f32.bf16", BF16, F32, 2}, {"f32.tf32", TF32, F32, 1},
     {"f32.f8", F8, F32, 4},     {"s32.s8", I8, I32, 4},
 };
+
+constexpr TypeRow kScaledTypes[] = {{"f32.mxf8", F8, F32, 4, 32},
+                                    {"f32.mxf4", F4, F32, 4, 16},
+                                    {"f32.nvf4", F4, F32, 4, 8, false}};
 
 // PTX ISA, "Matrix Fragments for mma.m16n8k16" and its siblings. A register
 // holds `e` neighbours along K, and four lanes hold a row of such registers.
@@ -72,45 +79,120 @@ static MatrixInstruction describeWgmma(const TypeRow &row) {
   return instruction;
 }
 
-static Chip describeChip(const char *name, unsigned generation,
-                         unsigned sharedKilobytes, unsigned warps,
-                         unsigned blocks, const Rates &rates) {
-  Chip chip = {.name = name,
-               .generation = generation,
-               .warpSize = 32,
-               .maxThreads = 1024,
-               .sharedBytesPerBlock = sharedKilobytes << 10,
-               .sharedBytesPerMultiprocessor = (sharedKilobytes + 1) << 10,
-               .reservedSharedBytes = 1 << 10,
-               .registersPerMultiprocessor = 64 << 10,
-               .registersPerThread = 255,
-               .warpsPerMultiprocessor = warps,
-               .blocksPerMultiprocessor = blocks,
-               .loadsMatrices = true,
-               .storesMatrices = generation >= 90,
-               .copiesAsync = true,
-               .hasMbarriers = generation == 90,
-               .hasTma = generation == 90,
-               .movesRegisters = generation == 90,
-               .launchesKernels = true,
-               .hasClusters = generation == 90,
-               .rates = rates,
-               .createInstructionSet = nvidia::createInstructionSet};
-  if (generation == 90)
-    for (const TypeRow &row : kTypes)
-      chip.matrixInstructions.push_back(describeWgmma(row));
-  for (const TypeRow &row : kTypes)
-    if (row.operands != F8 || generation >= 89)
-      chip.matrixInstructions.push_back(describeMma(row));
-  // From Hopper on, only the larger shapes run at the full rate.
-  if (generation >= 90)
-    chip.matrixInstructions.push_back(
-        describeMma({"f64.f64.m16", F64, F64, 1}));
-  chip.matrixInstructions.push_back(describeDoubleMma());
-  return chip;
+// "Matrix Fragments for mma.m16n8k8" and "for mma.m8n8k16": the first halves.
+static MatrixInstruction describeTuringMma(const TypeRow &row) {
+  MatrixInstruction instruction = describeMma(row);
+  instruction.k /= 2;
+  instruction.a.elements.pop_back();
+  instruction.b.elements.pop_back();
+  if (row.operands == I8) {
+    instruction.m = 8;
+    instruction.a.elements.pop_back();
+    instruction.c.elements.pop_back();
+  }
+  return instruction;
 }
 
-// Of an A100, an A10, an L40S, an H100, a B200 and an RTX 5090.
+// "Block Scaling for mma.sync". Two lanes of four give the scales of A, and one
+// those of B.
+static MatrixInstruction describeScaledMma(const TypeRow &row) {
+  MatrixInstruction instruction = describeMma(row);
+  std::vector<MatrixStep> groups;
+  for (unsigned length = 1; length < instruction.k / row.group; length *= 2)
+    groups.push_back(stepK(length));
+  instruction.scales = {
+      row.group,
+      row.hasPowers,
+      {groups, {stepM(8), stepK(0), stepM(1), stepM(2), stepM(4)}},
+      {groups, {stepK(0), stepK(0), stepN(1), stepN(2), stepN(4)}}};
+  return instruction;
+}
+
+// Each of four warps has a quarter of the rows, and moves them as the fragments
+// of `mma`.
+static MatrixInstruction describeTcgen05(const TypeRow &row, unsigned m) {
+  MatrixInstruction instruction = describeMma(row);
+  instruction.name = "tcgen05.m" + std::to_string(m) + "." + row.name;
+  instruction.m = m;
+  instruction.n = 16;
+  instruction.a.warps = instruction.c.warps = {stepM(m / 4), stepM(m / 2)};
+  instruction.asyncMaxN = 256;
+  instruction.transposes = row.operands != TF32 && row.operands != F4;
+  instruction.usesTensorMemory = true;
+  instruction.scales = {row.group, row.hasPowers};
+  return instruction;
+}
+
+static std::vector<MatrixInstruction> listInstructions(unsigned generation,
+                                                       bool isSpecific) {
+  std::vector<MatrixInstruction> rows;
+  bool hasTensorMemory = isSpecific && generation >= 100 && generation < 120;
+  for (const TypeRow &row : kTypes) {
+    if (generation == 90)
+      rows.push_back(describeWgmma(row));
+    if (hasTensorMemory && row.accumulator == F32)
+      rows.insert(rows.end(),
+                  {describeTcgen05(row, 128), describeTcgen05(row, 64)});
+  }
+  for (const TypeRow &row : kScaledTypes)
+    if (isSpecific && generation >= 100)
+      rows.push_back(hasTensorMemory ? describeTcgen05(row, 128)
+                                     : describeScaledMma(row));
+  for (const TypeRow &row : kTypes) {
+    if (generation >= (row.operands == F8 ? 89 : 80))
+      rows.push_back(describeMma(row));
+    else if (row.operands == F16 || row.operands == I8)
+      rows.push_back(describeTuringMma(row));
+  }
+  // From Hopper on, only the larger shapes run at the full rate.
+  if (generation >= 90)
+    rows.push_back(describeMma({"f64.f64.m16", F64, F64, 1}));
+  if (generation >= 80)
+    rows.push_back(describeDoubleMma());
+  return rows;
+}
+
+static Chip describeChip(llvm::StringRef name, unsigned generation,
+                         unsigned sharedKilobytes, unsigned warps,
+                         unsigned blocks, const Rates &rates) {
+  // Code for any other target must also serve later chips.
+  bool isSpecific = name.ends_with("a");
+  unsigned reservedBytes = generation >= 80 ? 1 << 10 : 0;
+  return {.name = name.str(),
+          .generation = generation,
+          .warpSize = 32,
+          .maxThreads = 1024,
+          .sharedBytesPerBlock = sharedKilobytes << 10,
+          .sharedBytesPerMultiprocessor =
+              (sharedKilobytes << 10) + reservedBytes,
+          .reservedSharedBytes = reservedBytes,
+          .registersPerMultiprocessor = 64 << 10,
+          .registersPerThread = 255,
+          .warpsPerMultiprocessor = warps,
+          .blocksPerMultiprocessor = blocks,
+          .loadsMatrices = true,
+          .storesMatrices = generation >= 90,
+          .copiesAsync = generation >= 80,
+          .hasMbarriers = isSpecific,
+          .hasTma = isSpecific,
+          .movesRegisters = isSpecific,
+          .launchesKernels = true,
+          // GeForce chips have clusters, but no multicast.
+          .hasClusters = isSpecific && generation < 120,
+          .rates = rates,
+          .matrixInstructions = listInstructions(generation, isSpecific),
+          .createInstructionSet = nvidia::createInstructionSet};
+}
+
+// Of a T4, an A100, an A10, an L40S, an H100, a B200 and an RTX 5090.
+constexpr Rates kTuring = {.multiprocessors = 40,
+                           .megahertz = 1590,
+                           .tensorFlops = 1024,
+                           .lanes = 64,
+                           .sharedBytes = 64,
+                           .dramBytes = 4.5,
+                           .cacheBytes = 20,
+                           .memoryLatency = 600};
 constexpr Rates kAmpere = {.multiprocessors = 108,
                            .megahertz = 1410,
                            .tensorFlops = 2048,
@@ -153,11 +235,31 @@ constexpr Rates kSmallBlackwell = {.multiprocessors = 170,
                                    .cacheBytes = 20,
                                    .memoryLatency = 900};
 
+/// The same multiprocessors, in a system on a chip.
+static Rates embed(Rates rates, unsigned multiprocessors, unsigned megahertz,
+                   double dramBytes) {
+  rates.multiprocessors = multiprocessors;
+  rates.megahertz = megahertz;
+  rates.dramBytes = dramBytes;
+  return rates;
+}
+
 std::vector<Chip> nvidia::listChips() {
-  return {describeChip("sm_80", 80, 163, 64, 32, kAmpere),
+  Rates orin = embed(kAmpere, 16, 1300, 9),
+        thor = embed(kBlackwell, 20, 1575, 8),
+        spark = embed(kSmallBlackwell, 48, 2400, 2.2);
+  return {describeChip("sm_75", 75, 64, 32, 16, kTuring),
+          describeChip("sm_80", 80, 163, 64, 32, kAmpere),
           describeChip("sm_86", 86, 99, 48, 16, kSmallAmpere),
+          describeChip("sm_87", 87, 163, 48, 16, orin),
           describeChip("sm_89", 89, 99, 48, 24, kAda),
           describeChip("sm_90a", 90, 227, 64, 32, kHopper),
           describeChip("sm_100", 100, 227, 64, 32, kBlackwell),
-          describeChip("sm_120", 120, 99, 48, 24, kSmallBlackwell)};
+          describeChip("sm_100a", 100, 227, 64, 32, kBlackwell),
+          describeChip("sm_103a", 103, 227, 64, 32, kBlackwell),
+          describeChip("sm_110", 110, 227, 48, 24, thor),
+          describeChip("sm_110a", 110, 227, 48, 24, thor),
+          describeChip("sm_120", 120, 99, 48, 24, kSmallBlackwell),
+          describeChip("sm_120a", 120, 99, 48, 24, kSmallBlackwell),
+          describeChip("sm_121a", 121, 99, 48, 24, spark)};
 }

@@ -37,7 +37,7 @@ private:
 
 class PtxTma final : public Tma {
 public:
-  explicit PtxTma(IRBuilderBase &ir) : ir(ir) {}
+  PtxTma(IRBuilderBase &ir, const Chip &chip) : ir(ir), chip(chip) {}
 
   void fenceForAsyncReads(bool isGlobal) override {
     Assembly(ir).emit(Ordered, "fence.proxy.async.{};",
@@ -49,12 +49,14 @@ public:
   }
   void loadBox(Value *map, ValueList origin, Value *to, Value *barrier,
                bool forBothBlocks) override {
+    // Without clusters, the assembler would make a call of the general form.
     Assembly ptx(ir);
     ptx.emit(Ordered,
-             "cp.async.bulk.tensor.{}d.shared::cluster.global.mbarrier::"
+             "cp.async.bulk.tensor.{}d.shared::{}.global.mbarrier::"
              "complete_tx::bytes{} [{}], [{}, {}], [{}]{};",
-             origin.size(), forBothBlocks ? ".multicast::cluster" : "",
-             ptx.in(to), ptx.in(map), ptx.in(origin), ptx.in(barrier),
+             origin.size(), chip.hasClusters ? "cluster" : "cta",
+             forBothBlocks ? ".multicast::cluster" : "", ptx.in(to),
+             ptx.in(map), ptx.in(origin), ptx.in(barrier),
              forBothBlocks ? ", " + ptx.in(ir.getInt16(3)) : "");
   }
   void storeBox(Value *map, ValueList origin, Value *from) override {
@@ -74,10 +76,12 @@ public:
 
 private:
   IRBuilderBase &ir;
+  const Chip &chip;
 };
 } // namespace
 
-void nvidia::addCopies(InstructionSet &set, IRBuilderBase &ir) {
+void nvidia::addCopies(InstructionSet &set, IRBuilderBase &ir,
+                       const Chip &chip) {
   set.asyncCopies = std::make_unique<PtxAsyncCopies>(ir);
-  set.tma = std::make_unique<PtxTma>(ir);
+  set.tma = std::make_unique<PtxTma>(ir, chip);
 }

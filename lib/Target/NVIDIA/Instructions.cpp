@@ -19,8 +19,9 @@ namespace {
 class Instructions final : public InstructionSet {
 public:
   Instructions(const Chip &chip, IRBuilderBase &ir) : chip(chip), ir(ir) {
-    for (auto add : {addBarriers, addCopies, addLaunches, addMatrices})
+    for (auto add : {addBarriers, addLaunches, addMatrices, addTensorMemory})
       add(*this, ir);
+    addCopies(*this, ir, chip);
   }
 
   void prepareModule(Module &module) override {
@@ -101,7 +102,7 @@ public:
   }
   Values multiply(const MatrixInstruction &instruction,
                   const ProductTypes &types, ValueList a, ValueList b,
-                  ValueList c) override;
+                  ValueList c, ValueList aScales, ValueList bScales) override;
 
   void print(StringRef format, ValueList arguments) override;
   void fail(StringRef message, StringRef file, unsigned line) override;
@@ -258,17 +259,27 @@ Values Instructions::update(tile::AtomicOp op, tile::Ordering ordering,
   std::string old = name(ptx.inOut(
       Values(words.size(), Constant::getNullValue(words[0]->getType()))));
   // Older chips add brain floats by trying until nobody else got in between.
+  // The oldest add them as `f32`s, and round to even by hand.
+  std::string add =
+      chip.generation >= 80
+          ? "mov.b16 one, 0x3F80; fma.rn.bf16 sum, seen, one, " + operand + ";"
+          : "{ .reg .b32 x, y; mov.b16 one, 0; mov.b32 x, {one, seen}; "
+            "mov.b32 y, {one, " +
+                operand +
+                "}; add.rn.f32 x, x, y; "
+                "bfe.u32 y, x, 16, 1; setp.num.f32 again, x, x; "
+                "@again add.u32 x, x, y; @again add.u32 x, x, 0x7FFF; "
+                "mov.b32 {one, sum}, x; }";
   Values results =
       isEmulated
           ? ptx.emit(Ordered,
                      "{{ .reg .b16 seen, sum, one; .reg .pred again;\n"
-                     "mov.b16 one, 0x3F80;\n"
                      "retry${{:uid}: mov.b16 seen, {3};\n"
-                     "fma.rn.bf16 sum, seen, one, {4};\n"
+                     "{4}\n"
                      "{0}atom{1}cas.b16 {3}, [{2}], seen, sum;\n"
                      "setp.ne.b16 again, {3}, seen;\n"
                      "@again bra retry${{:uid}; }",
-                     ptx.when(access.mask), prefix, address, old, operand)
+                     ptx.when(access.mask), prefix, address, old, add)
           : ptx.emit(Ordered, "{}atom{}{} {}, [{}], {};", ptx.when(access.mask),
                      prefix, operation, old, address, operand);
   return unpackWords(ir, results, elements[0]->getType());
@@ -305,7 +316,8 @@ Values Instructions::convertPair(ValueList pair, mlir::Type from, mlir::Type to,
     return Type::getFloatingPointTy(
         ir.getContext(), cast<mlir::FloatType>(type).getFloatSemantics());
   };
-  if (towardZero && !to.isFloat(8) && (from.isF32() || !to.isBF16())) {
+  if (towardZero && !to.isFloat(8) &&
+      (!to.isBF16() || (from.isF32() && chip.generation >= 80))) {
     return map_to_vector<4>(pair, [&](Value *value) {
       Assembly ptx(ir);
       return ptx.emit(Pure, "cvt.rz.{}.{} {}, {};", spellType(to),
@@ -391,13 +403,14 @@ Values Instructions::multiplyAsHalves(MatrixInstruction instruction,
   for (size_t step : {0, 1})
     sum = multiply(instruction, {half, half, types.accumulator},
                    widen(a.drop_front(8 * step), types.a, {0, 2, 1, 3}),
-                   widen(b.drop_front(4 * step), types.b, {0, 1}), sum);
+                   widen(b.drop_front(4 * step), types.b, {0, 1}), sum, {}, {});
   return sum;
 }
 
 Values Instructions::multiply(const MatrixInstruction &instruction,
                               const ProductTypes &types, ValueList a,
-                              ValueList b, ValueList c) {
+                              ValueList b, ValueList c, ValueList aScales,
+                              ValueList bScales) {
   if (chip.generation == 90 && types.a.isFloat(8))
     return multiplyAsHalves(instruction, types, a, b, c);
   Assembly ptx(ir);
@@ -405,6 +418,23 @@ Values Instructions::multiply(const MatrixInstruction &instruction,
     return types.accumulator.isF64() ? Values(elements)
                                      : packWords(ir, elements);
   };
+  if (!aScales.empty()) {
+    bool isPacked = instruction.operands == MatrixType::F4;
+    auto name = [&](mlir::Type type) {
+      return isPacked ? "e2m1" : spellType(type);
+    };
+    auto word = [&](ValueList scales) {
+      return ptx.in(ir.CreateZExt(pack(scales)[0], ir.getInt32Ty()));
+    };
+    return ptx.emit(Collective,
+                    "mma.sync.aligned.m16n8k{}.row.col.{}.f32.{}.{}.f32.{} {}, "
+                    "{}, {}, {}, {}, {{0, 0}, {}, {{0, 0};",
+                    instruction.k << isPacked, spellScales(instruction),
+                    name(types.a), name(types.b),
+                    instruction.scales.arePowers ? "ue8m0" : "ue4m3",
+                    ptx.out(ir.getFloatTy(), c.size()), ptx.in(pack(a)),
+                    ptx.in(pack(b)), ptx.in(c), word(aScales), word(bScales));
+  }
   Values sum = types.accumulator.isF16() ? pack(c) : Values(c);
   sum =
       ptx.emit(Collective,

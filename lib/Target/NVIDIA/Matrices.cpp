@@ -13,7 +13,7 @@ class PtxMatrixMoves final : public MatrixMoves {
 public:
   explicit PtxMatrixMoves(IRBuilderBase &ir) : ir(ir) {}
 
-  Values loadMatrices(Value *pointer, unsigned count,
+  Values loadMatrices(Value *pointer, unsigned count, unsigned,
                       bool transposed) override {
     Assembly ptx(ir);
     return ptx.emit(Ordered,
@@ -61,17 +61,17 @@ public:
   }
 
 private:
-  Value *describe(const BufferOperand &operand);
-
   IRBuilderBase &ir;
 };
 } // namespace
 
 // PTX ISA, "Matrix Descriptor Format". Byte counts are stored in sixteens.
-Value *PtxAsyncProducts::describe(const BufferOperand &operand) {
+Value *nvidia::describe(IRBuilderBase &ir, const BufferOperand &operand,
+                        uint64_t more) {
   uint64_t swizzle = operand.rowBytes == 128  ? 1
                      : operand.rowBytes == 64 ? 2
-                                              : 3;
+                     : operand.rowBytes == 32 ? 3
+                                              : 0;
   uint64_t betweenEights = 8 * operand.rowBytes / 16;
   uint32_t betweenBoxes =
       operand.isTransposed ? operand.bytesBetweenBoxes / 16 : 0;
@@ -82,7 +82,7 @@ Value *PtxAsyncProducts::describe(const BufferOperand &operand) {
   Value *low = ir.CreateAdd(
       start, ir.getInt32(operand.offset / 16 | betweenBoxes << 16));
   return ir.CreateOr(ir.CreateZExt(low, ir.getInt64Ty()),
-                     betweenEights << 32 | swizzle << 62);
+                     betweenEights << 32 | swizzle << 62 | more);
 }
 
 Values PtxAsyncProducts::startProduct(const MatrixInstruction &instruction,
@@ -107,8 +107,8 @@ Values PtxAsyncProducts::startProduct(const MatrixInstruction &instruction,
       accumulator.empty()
           ? ptx.out(word, n * types.accumulator.getIntOrFloatBitWidth() / 64)
           : ptx.inOut(accumulator),
-      a.empty() ? ptx.in(describe(sharedA)) : ptx.in(a), ptx.in(describe(b)),
-      options);
+      a.empty() ? ptx.in(describe(ir, sharedA)) : ptx.in(a),
+      ptx.in(describe(ir, b)), options);
 }
 
 void nvidia::addMatrices(InstructionSet &set, IRBuilderBase &ir) {

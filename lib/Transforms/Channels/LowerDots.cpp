@@ -74,12 +74,14 @@ static Value getOperand(const Product &product, Matrix matrix) {
 
 static void lower(tile::DotOp dot, const Product &product) {
   auto record = dot->getAttrOfType<block::ProductAttr>(block::kProductAttr);
-  Value lhs = getOperand(product, Matrix::A),
-        rhs = getOperand(product, Matrix::B);
+  SmallVector<Value> inputs;
+  for (Matrix matrix : product.getInputs())
+    inputs.push_back(getOperand(product, matrix));
   IRRewriter rewriter(dot);
   auto multiply = block::MultiplyOp::create(
-      rewriter, dot.getLoc(), dot.getType(), record.getInstruction(), lhs, rhs,
-      dot.getAddend(), record.getLayout());
+      rewriter, dot.getLoc(), dot.getType(), record.getInstruction(), inputs[0],
+      inputs[1], dot.getAddend(), ArrayRef(inputs).drop_front(2),
+      record.getLayout());
   setExtents(multiply, getExtents(dot));
   rewriter.replaceOp(dot, multiply);
 }

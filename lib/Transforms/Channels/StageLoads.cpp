@@ -60,7 +60,7 @@ static Operation *findWaitingPlace(const Group &group) {
 }
 
 static void createCopy(const StagedLoad &staged, Value buffer,
-                       block::FillOp fill) {
+                       block::FillOp fill, const Chip &chip) {
   auto [load, window] = staged;
   OpBuilder before(fill), inside = OpBuilder::atBlockEnd(fill.getBody());
   Operation *copy = nullptr;
@@ -72,13 +72,15 @@ static void createCopy(const StagedLoad &staged, Value buffer,
   } else {
     copy = block::AsyncCopyOp::create(inside, load.getLoc(), load.getPointer(),
                                       load.getMask(), buffer,
-                                      block::getAccess(load));
+                                      getCopyAccess(load, chip));
+    if (Attribute base = load->getAttr(block::kBaseAttr))
+      copy->setAttr(block::kBaseAttr, base);
   }
   copy->setAttr(block::kTransferAttr, getTransfer(load));
 }
 
 /// Fills where the last load was.
-static void stage(const Group &group, Value channel) {
+static void stage(const Group &group, Value channel, const Chip &chip) {
   Operation *deadline = findWaitingPlace(group);
   ImplicitLocOpBuilder builder(group.back().load->getLoc(), group.back().load);
   auto fill = block::FillOp::create(builder, channel, Value());
@@ -95,7 +97,7 @@ static void stage(const Group &group, Value channel) {
     builder.setLoc(load.getLoc());
     createCopy(staged,
                fill.getBody()->addArgument(buffer.getType(), load.getLoc()),
-               fill);
+               fill, chip);
     builder.setInsertionPointAfter(
         load->isBeforeInBlock(wait) ? wait : load.getOperation());
     Value value = block::ReadOp::create(builder, load.getType(), buffer);
@@ -124,7 +126,7 @@ static bool isPossible(const StagedLoad &staged, const Settings &settings) {
           isa<scf::ForOp>(load->getParentOp())) &&
          (transfer.getMeans() == block::Means::Tma
               ? settings.isGuarded(window.given)
-              : canCopyThroughPointers(load));
+              : canCopyThroughPointers(load, settings.getChip()));
 }
 
 namespace {
@@ -152,7 +154,7 @@ struct StageLoadsPass : tegula::impl::StageLoadsBase<StageLoadsPass> {
       Value &channel = channels[{key.first, getChannelType(group)}];
       if (!channel)
         channel = createChannel(group, kernel);
-      stage(group, channel);
+      stage(group, channel, settings.getChip());
     }
     if (!groups.empty())
       removeDeadCode(kernel);

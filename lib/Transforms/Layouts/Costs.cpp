@@ -79,26 +79,34 @@ RegisterLayout layouts::getPlainLayout(Type tile, unsigned warps,
   return deal(axes, orderByDistance(axes, axes.getRank() - 1, 1), warps, chip);
 }
 
+/// The bits above each vector, in the order in which a buffer holds them.
+static Bases orderByOffset(block::BufferType buffer, unsigned width) {
+  LinearMap memory = buffer.getLayout();
+  Bases order = splitBits((Index(1) << memory.images.size()) - 1);
+  llvm::sort(order, [&](Index a, Index b) { return memory(a) < memory(b); });
+  return Bases(ArrayRef(order).drop_front(llvm::Log2_32(width)));
+}
+
 RegisterLayout layouts::getSharingLayout(block::ShareOp share, unsigned warps,
                                          const Chip &chip) {
   Type tile = share.getSource().getType();
   Axes axes = block::getAxes(tile);
-  LinearMap memory = share.getType().getLayout();
-  Bases order = splitBits((Index(1) << axes.getBits()) - 1);
-  llvm::sort(order, [&](Index a, Index b) { return memory(a) < memory(b); });
   unsigned width = std::clamp((1U << axes.getBits()) / (warps * chip.warpSize),
                               1U, kVectorBytes / tile::getElementBytes(tile));
-  return deal(axes, ArrayRef(order).drop_front(llvm::Log2_32(width)), warps,
-              chip);
+  return deal(axes, orderByOffset(share.getType(), width), warps, chip);
 }
 
 RegisterLayout layouts::getCoalescedLayout(Operation *access, unsigned warps,
                                            const Chip &chip) {
   Axes axes = block::getAxes(access->getOperand(0).getType());
   block::AccessAttr facts = block::getAccess(access);
-  if (isa<block::AsyncCopyOp>(access))
-    return deal(axes, orderByDistance(axes, facts.getAxis(), facts.getWidth()),
-                warps, chip);
+  if (auto copy = dyn_cast<block::AsyncCopyOp>(access))
+    return deal(
+        axes,
+        chip.copiesWholeWarps
+            ? orderByOffset(copy.getBuffer().getType(), facts.getWidth())
+            : orderByDistance(axes, facts.getAxis(), facts.getWidth()),
+        warps, chip);
 
   // Narrower vectors are better than threads that repeat each other's work.
   unsigned share = std::max((1U << axes.getBits()) / (warps * chip.warpSize),

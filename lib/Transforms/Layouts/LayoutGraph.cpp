@@ -44,7 +44,7 @@ void LayoutGraph::visitProduct(block::MultiplyOp op) {
   Placement accumulator = addGroup(op.getType(), op, product.layout);
   definitions[op] = accumulator;
   uses.push_back({&op.getAddendMutable(), accumulator});
-  for (Matrix matrix : {Matrix::A, Matrix::B})
+  for (Matrix matrix : product.getInputs())
     if (OpOperand &operand = op->getOpOperand(unsigned(matrix));
         isTile(operand.get()))
       uses.push_back({&operand, addGroup(operand.get().getType(), op,
@@ -112,9 +112,9 @@ void LayoutGraph::mergeGroups() {
   };
   for (auto &[use, needed] : uses) {
     Operation *user = use->getOwner(), *maker = use->get().getDefiningOp();
-    bool isOperand =
-        groups[needed.group].isPinned &&
-        (!isa<block::MultiplyOp>(user) || use->getOperandNumber() < 2);
+    bool isOperand = groups[needed.group].isPinned &&
+                     (!isa<block::MultiplyOp>(user) ||
+                      Matrix(use->getOperandNumber()) != Matrix::C);
     if (!isFree(use->get()) && !isOperand && mayMerge(user) &&
         mayMerge(maker) && !isa_and_nonnull<tile::ReduceOp>(maker))
       classes.join(definitions[use->get()].group, needed.group);

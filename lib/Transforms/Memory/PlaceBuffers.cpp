@@ -94,6 +94,12 @@ Placer::Placer(func::FuncOp kernel, const Settings &settings)
       buffers.push_back({{block::kMailboxBytes, kScratchAlignment},
                          op,
                          block::kBarriersAttr});
+    // The address of tensor memory follows the mbarriers.
+    if (auto allocate = dyn_cast<block::AllocateColumnsOp>(op))
+      buffers.push_back({{(allocate.getAwaits() + 1) * block::kMbarrierBytes,
+                          kScratchAlignment},
+                         op,
+                         block::kBarriersAttr});
     op->removeAttr(block::kRoomAttr);
     if (uint64_t bytes = block::getOwnedBytes(op))
       buffers.push_back(

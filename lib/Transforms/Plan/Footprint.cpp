@@ -48,6 +48,13 @@ void Footprint::addChannels(const Staging &staging) {
   }
 }
 
+/// Whether the product can do without a buffer for A.
+static bool mayKeepLhs(Product product) {
+  product.sharesLhs = false;
+  return !product.instruction->scales.group &&
+         product.countColumns() <= kTensorMemoryColumns;
+}
+
 /// Follows `lower-dots`: an operand is read from a buffer that holds it
 /// already, if there is one that will do.
 void Footprint::addOperands(func::FuncOp kernel, const Staging &staging) {
@@ -76,7 +83,7 @@ void Footprint::addOperands(func::FuncOp kernel, const Staging &staging) {
           addBuffer(tile, {});
     if (!product || !product->isAsync())
       return;
-    for (Matrix matrix : {Matrix::A, Matrix::B}) {
+    for (Matrix matrix : product->getInputs()) {
       SharedOperand operand(product->getOperand(matrix), matrix,
                             *product->instruction);
       auto load = operand.source.getDefiningOp<tile::LoadOp>();
@@ -89,7 +96,8 @@ void Footprint::addOperands(func::FuncOp kernel, const Staging &staging) {
                          return operand.isReadableFrom(memory);
                        });
       // What was just computed is best left in registers.
-      bool isShared = isHeld || matrix == Matrix::B || (load && !isStaged) ||
+      bool isShared = isHeld || matrix != Matrix::A || (load && !isStaged) ||
+                      !mayKeepLhs(*product) ||
                       operand.source.getParentBlock() != op->getBlock();
       if (isShared && !isHeld)
         addBuffer(operand.source, operand.chooseLayout());
@@ -106,7 +114,10 @@ void Footprint::addOperands(func::FuncOp kernel, const Staging &staging) {
 /// Layouts are not known yet, and with them which ops exchange elements. Those
 /// that do can make do with little room.
 void Footprint::addScratch(Operation *op) {
-  if (isa<tile::ReduceOp, tile::ScanOp>(op))
+  // A product in tensor memory needs mbarriers.
+  std::optional<Product> product = Product::match(op, settings.getChip());
+  if (isa<tile::ReduceOp, tile::ScanOp>(op) ||
+      (product && product->usesTensorMemory()))
     smallBytes =
         std::max(smallBytes, std::min(smallBytes + kSmallScratchBytes / 2,
                                       kSmallScratchBytes));

@@ -5,6 +5,7 @@
 #include "tegula/Analysis/Extents.h"
 #include "tegula/Analysis/Products.h"
 #include "tegula/Analysis/Remarks.h"
+#include "tegula/Analysis/Staging.h"
 
 #include <bit>
 
@@ -66,6 +67,9 @@ static void remarkOnInstruction(tile::DotOp dot,
                                 const Settings &settings) {
   auto rows = listInstructions(dot, settings.getChip(), tile::Precision::Tf32);
   const MatrixInstruction *best = rows.empty() ? nullptr : rows.front();
+  for (const MatrixInstruction *row : rows)
+    if (row->isAsync() && row->m < best->m)
+      best = row;
   if (chosen && (chosen->isAsync() || !best || !best->isAsync()))
     return;
   auto remark = [&](const Twine &cause, const Twine &help) {
@@ -107,7 +111,8 @@ static RegisterLayout tileWarps(const MatrixInstruction &instruction,
   Index all = (Index(1) << axes.getBits()) - 1;
   Bases batches = splitBits(all & ~axes.getMask(rows) & ~axes.getMask(columns));
   Bases down =
-      splitBits(axes.getMask(rows) & ~axes.at(rows, instruction.m - 1));
+      splitBits(axes.getMask(rows) & ~joinBits(layout.getThreadBases()) &
+                ~joinBits(follow(instruction.c.elements, Matrix::C, axes)));
   Bases across =
       splitBits(axes.getMask(columns) & ~axes.at(columns, instruction.n - 1));
   // Warps take turns along a trimmed axis, so that each is spared its share.
@@ -171,8 +176,8 @@ static Value transpose(Value matrix, OpBuilder &builder) {
 /// loop computes the right one, as from quantised weights, and just loads the
 /// left, the computed one then need not pass through shared memory.
 static bool gainsByTransposing(tile::DotOp dot, const Settings &settings) {
-  if (dot.getType().getRank() != 2 || !isComputed(dot.getRhs(), dot) ||
-      isComputed(dot.getLhs(), dot) ||
+  if (dot.getType().getRank() != 2 || !dot.getScales().empty() ||
+      !isComputed(dot.getRhs(), dot) || isComputed(dot.getLhs(), dot) ||
       !dot->getParentOfType<LoopLikeOpInterface>())
     return false;
   ArrayRef<int64_t> shape = dot.getType().getShape();
@@ -194,8 +199,9 @@ static tile::DotOp transpose(tile::DotOp dot) {
   Value lhs = transpose(dot.getRhs(), builder);
   Value rhs = transpose(dot.getLhs(), builder);
   Value addend = transpose(dot.getAddend(), builder);
-  auto turned = tile::DotOp::create(builder, dot.getLoc(), addend.getType(),
-                                    lhs, rhs, addend, dot.getPrecision());
+  auto turned =
+      tile::DotOp::create(builder, dot.getLoc(), addend.getType(), lhs, rhs,
+                          addend, ValueRange(), dot.getPrecision());
   SmallVector<int64_t> extents = getExtents(dot);
   setExtents(turned, {extents[1], extents[0], extents[2]});
   dot.replaceAllUsesWith(transpose(turned, builder));
@@ -224,6 +230,29 @@ void planner::recordInstructions(func::FuncOp kernel,
   kernel.walk([&](tile::DotOp dot) { record(dot, settings, byRows); });
 }
 
+/// Has scales that come straight from a load land in shared memory as the
+/// product reads them.
+static void pinScales(const Product &product) {
+  for (Matrix matrix : llvm::drop_begin(product.getInputs(), 2)) {
+    SharedOperand scales(product.getOperand(matrix), matrix,
+                         *product.instruction);
+    auto load = scales.source.getDefiningOp<tile::LoadOp>();
+    if (!load || getPinnedLayout(load))
+      continue;
+    load->setAttr(
+        tile::kSharedOffsetsAttr,
+        Builder(load).getDenseI32ArrayAttr(
+            llvm::to_vector_of<int32_t>(scales.chooseLayout().images)));
+    while (!keepsVectors(load)) {
+      block::AccessAttr access = block::getAccess(load);
+      load->setAttr(block::kAccessAttr,
+                    block::AccessAttr::get(load.getContext(), access.getAxis(),
+                                           access.getWidth() / 2,
+                                           access.getStrides(), 0));
+    }
+  }
+}
+
 void planner::chooseInstructions(func::FuncOp kernel,
                                  const Settings &settings) {
   bool byRows = favorsRows(kernel);
@@ -232,9 +261,21 @@ void planner::chooseInstructions(func::FuncOp kernel,
         gainsByTransposing(dot, settings))
       dot = transpose(dot);
     record(dot, settings, byRows);
-    remarkOnInstruction(
-        dot, Product::match(dot, settings.getChip())->instruction, settings);
+    Product product = *Product::match(dot, settings.getChip());
+    remarkOnInstruction(dot, product.instruction, settings);
+    if (product.usesTensorMemory())
+      pinScales(product);
   });
+}
+
+unsigned planner::getMaxResident(func::FuncOp kernel, const Chip &chip) {
+  DenseMap<Block *, unsigned> columns;
+  unsigned most = 1;
+  kernel.walk([&](tile::DotOp dot) {
+    most = std::max(most, columns[dot->getBlock()] +=
+                          Product::match(dot, chip)->countColumns());
+  });
+  return std::max(kTensorMemoryColumns / llvm::bit_ceil(most), 1U);
 }
 
 bool planner::isAsyncProduct(Operation *op, const Chip &chip) {

@@ -6,6 +6,7 @@
 
 #include "tegula/Analysis/Loops.h"
 #include "tegula/Analysis/MemoryOrder.h"
+#include "tegula/Analysis/Products.h"
 #include "tegula/Analysis/Remarks.h"
 #include "tegula/Analysis/Slice.h"
 #include "tegula/Analysis/Staging.h"
@@ -71,7 +72,8 @@ static SmallVector<Operation *> findProducts(Value tile, const Chip &chip) {
     Operation *user = use.getOwner();
     if (isa<tile::TransposeOp, tile::ReshapeOp>(user))
       products.append(findProducts(user->getResult(0), chip));
-    else if (isAsyncProduct(user, chip) && use.getOperandNumber() < 2)
+    else if (isAsyncProduct(user, chip) &&
+             Matrix(use.getOperandNumber()) != Matrix::C)
       products.push_back(user);
   }
   return products;
@@ -113,7 +115,7 @@ std::optional<StagedLoad> LoadPlanner::stage(const Candidate &candidate,
   if (allowsTma && settings.holds(window.given) &&
       !pinsOtherSwizzle(load, window))
     return StagedLoad{load, loop, window};
-  if (canCopyThroughPointers(load))
+  if (canCopyThroughPointers(load, settings.getChip()))
     return StagedLoad{load, loop};
   return std::nullopt;
 }
@@ -326,7 +328,7 @@ void LoadPlanner::remarkOnPlainLoad(tile::LoadOp load) {
   else if (copies && !keepsVectors(load))
     remark("its swizzle splits the vectors that it reads",
            "keep 16 bytes that are neighbours in memory together");
-  else if (copies && !canCopyThroughPointers(load))
+  else if (copies && !canCopyThroughPointers(load, settings.getChip()))
     remark("an asynchronous copy moves at least " + Twine(kMinCopyBytes) +
                " bytes at a time",
            "make the access wider");

@@ -99,6 +99,9 @@ unsigned Planner::getSlots(const StagedLoad &staged,
                            const Candidate &candidate) const {
   if (!staged.loop)
     return 1;
+  // Only the newest of such copies can be on its way.
+  if (chip.copiesWholeWarps)
+    return 2;
   int extra = candidate.extraStages;
   int64_t slots = getStages(staged.loop, settings) +
                   (getOwnStages(staged.loop) ? std::min(extra, 0) : extra);
@@ -179,6 +182,7 @@ SmallVector<PlanAttr> Planner::listPlans(const Staging &staging,
   SmallVector<PlanAttr> plans;
   auto add = [&](unsigned registers, unsigned resident,
                  unsigned producerRegisters) {
+    resident = std::min(resident, getMaxResident(kernel, chip));
     // Blocks that stay must all find room at once.
     bool isCapped = asked.getCapped() || isPersistent || producerRegisters;
     auto plan =

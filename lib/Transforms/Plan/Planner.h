@@ -16,6 +16,8 @@ void recordInstructions(mlir::func::FuncOp kernel, const Settings &settings);
 /// on those that miss the best instruction.
 void chooseInstructions(mlir::func::FuncOp kernel, const Settings &settings);
 bool isAsyncProduct(mlir::Operation *op, const Chip &chip);
+/// The blocks for which a multiprocessor has tensor memory, if they need any.
+unsigned getMaxResident(mlir::func::FuncOp kernel, const Chip &chip);
 
 // Loads.cpp
 

@@ -6,6 +6,7 @@
 
 #include "Scheduler.h"
 
+#include "tegula/Analysis/Products.h"
 #include "tegula/Model/Registers.h"
 
 #include "mlir/Transforms/RegionUtils.h"
@@ -264,6 +265,11 @@ static double countCycles(ArrayRef<Operation *> order,
   return now;
 }
 
+bool scheduler::mayOverlap(Block &block, const Settings &settings) {
+  return settings.allows(Optimization::Overlap) &&
+         fitsTensorMemory(block, settings.getChip());
+}
+
 Order scheduler::chooseOrder(Block &block, const Settings &settings) {
   Workload workload(&block.front(), settings);
   Dependences dependences(block);
@@ -278,7 +284,7 @@ Order scheduler::chooseOrder(Block &block, const Settings &settings) {
          order.registers <=
              std::max(best->registers, settings.getPlan().getRegisters())))
       best = order;
-    if (!settings.allows(Optimization::Overlap))
+    if (!mayOverlap(block, settings))
       break;
   }
   return *best;

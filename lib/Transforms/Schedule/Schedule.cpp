@@ -16,6 +16,7 @@
 #include "Scheduler.h"
 
 #include "tegula/Analysis/Extents.h"
+#include "tegula/Analysis/Products.h"
 #include "tegula/Analysis/Remarks.h"
 #include "tegula/Transforms/KernelPass.h"
 
@@ -50,14 +51,21 @@ static block::AwaitOp findChain(block::MultiplyOp op) {
   return await;
 }
 
-static void startAndAwait(block::MultiplyOp op, bool mayChain) {
+static void startAndAwait(block::MultiplyOp op, bool mayChain,
+                          const Chip &chip) {
   block::AwaitOp earlier = mayChain ? findChain(op) : nullptr;
+  // In tensor memory, only products of one kind run in order.
+  const MatrixInstruction *row = Product::match(op, chip)->instruction;
+  if (earlier && row->usesTensorMemory &&
+      Product::match(earlier.getProduct().getDefiningOp(), chip)->instruction !=
+          row)
+    earlier = nullptr;
   IRRewriter rewriter(op);
   auto start = block::StartMultiplyOp::create(
       rewriter, op.getLoc(),
       block::PendingType::get(op.getContext(), op.getType()),
       op.getInstruction(), op.getLhs(), op.getRhs(),
-      earlier ? Value(earlier.getProduct()) : op.getAddend());
+      earlier ? Value(earlier.getProduct()) : op.getAddend(), op.getScales());
   setExtents(start, getExtents(op));
   Operation *last =
       rewriter.replaceOpWithNewOp<block::AwaitOp>(op, op.getType(), start, 0);
@@ -143,12 +151,13 @@ static void runTailLate(scf::ForOp loop, const Settings &settings) {
 namespace {
 struct SchedulePass : tegula::impl::ScheduleBase<SchedulePass> {
   void runOnKernel(func::FuncOp kernel, Settings &settings) override {
-    bool overlaps = settings.allows(Optimization::Overlap);
     for (auto multiply : collect<block::MultiplyOp>(kernel))
       if (multiply.isAsync())
-        startAndAwait(multiply, overlaps);
+        startAndAwait(multiply, mayOverlap(*multiply->getBlock(), settings),
+                      settings.getChip());
     for (scf::ForOp loop : collect<scf::ForOp>(kernel))
-      if (auto awaits = findAccumulations(loop); overlaps && !awaits.empty())
+      if (auto awaits = findAccumulations(loop);
+          !awaits.empty() && mayOverlap(*loop.getBody(), settings))
         leaveInFlight(loop, awaits);
 
     // The loads that a fill's addresses need run earlier still.
@@ -164,7 +173,8 @@ struct SchedulePass : tegula::impl::ScheduleBase<SchedulePass> {
       removeDeadCode(kernel);
 
     for (scf::ForOp loop : collect<scf::ForOp>(kernel))
-      if (overlaps && settings.allows(Optimization::Rotate) &&
+      if (mayOverlap(*loop.getBody(), settings) &&
+          settings.allows(Optimization::Rotate) &&
           startsProducts(*loop.getBody()))
         runTailLate(loop, settings);
     kernel.walk([&](Block *block) {

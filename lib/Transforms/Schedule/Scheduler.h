@@ -59,6 +59,8 @@ struct Order {
   void apply() const;
 };
 
+/// Whether anything may run beside the block's products.
+bool mayOverlap(mlir::Block &block, const Settings &settings);
 /// The fastest that has at most the plan's registers, or else the leanest.
 Order chooseOrder(mlir::Block &block, const Settings &settings);
 

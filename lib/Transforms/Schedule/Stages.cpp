@@ -81,16 +81,17 @@ static bool isWorthwhile(scf::ForOp loop, unsigned bytes,
 
 /// Whether this is the only way to pipeline the loop's products.
 static bool replacesChannels(scf::ForOp loop, const Settings &settings) {
-  return multiplies(loop) && !settings.getChip().copiesAsync;
+  const Chip &chip = settings.getChip();
+  return multiplies(loop) &&
+         (!chip.copiesAsync ||
+          (chip.copiesWholeWarps && loop.getOps<block::FillOp>().empty()));
 }
 
 static SmallVector<tile::LoadOp> chooseLoads(scf::ForOp loop,
                                              Settings &settings) {
   // The kernel's `num_stages` speaks only of loops that multiply.
   int64_t stages = getOwnStages(loop).value_or(
-      multiplies(loop) && !settings.getChip().copiesAsync
-          ? settings.getOptions().stages
-          : 2);
+      replacesChannels(loop, settings) ? settings.getOptions().stages : 2);
   if ((!isInnermost(loop) && !multiplies(loop)) || stages <= 1)
     return {};
   Workload workload(loop, settings);
@@ -98,7 +99,7 @@ static SmallVector<tile::LoadOp> chooseLoads(scf::ForOp loop,
   unsigned bytes = 0;
   for (tile::LoadOp load : loop.getOps<tile::LoadOp>()) {
     if (!getElementTypeOrSelf(load).isIntOrFloat() ||
-        (multiplies(loop) && settings.getChip().copiesAsync &&
+        (multiplies(loop) && !replacesChannels(loop, settings) &&
          countBytes(load, workload) > kSmallBytes))
       continue;
     loads.push_back(load);
@@ -189,9 +190,10 @@ static bool isAccumulation(block::AwaitOp await, scf::ForOp loop) {
     return false;
   Value addend = await.getProduct();
   while (auto start = addend.getDefiningOp<block::StartMultiplyOp>()) {
-    if (!outlastsIteration(start.getLhs(), loop) ||
-        !outlastsIteration(start.getRhs(), loop))
-      return false;
+    for (OpOperand &input : start->getOpOperands())
+      if (&input != &start.getAddendMutable() &&
+          !outlastsIteration(input.get(), loop))
+        return false;
     addend = start.getAddend();
   }
   auto carried = dyn_cast<BlockArgument>(addend);

@@ -114,7 +114,8 @@ static LogicalResult accumulateInDot(tile::DotOp dot,
   Operation *sum = use.getOwner();
   // Matrix units sum 8-bit floats in fewer bits, which a separate add avoids.
   Type element = dot.getLhs().getType().getElementType();
-  if (!isa<arith::AddFOp, arith::AddIOp>(sum) || element.isFloat(8) ||
+  if (!isa<arith::AddFOp, arith::AddIOp>(sum) ||
+      (element.isFloat(8) && dot.getScales().empty()) ||
       sum->getBlock() != dot->getBlock())
     return failure();
   Value addend = sum->getOperand(1 - use.getOperandNumber());
@@ -126,14 +127,15 @@ static LogicalResult accumulateInDot(tile::DotOp dot,
   };
   Value total = tile::DotOp::create(
       rewriter, dot.getLoc(), dot.getType(), dot.getLhs(), dot.getRhs(),
-      turned(addend, dot.getType()), dot.getPrecision());
+      turned(addend, dot.getType()), dot.getScales(), dot.getPrecision());
   rewriter.replaceOp(sum, turned(total, addend.getType()));
   return success();
 }
 
 /// Every 8-bit float is an `f16`, for which every chip has an instruction.
 static void widenUnservedOperands(tile::DotOp dot, const Settings &settings) {
-  if (!listInstructions(dot, settings.getChip()).empty())
+  if (!dot.getScales().empty() ||
+      !listInstructions(dot, settings.getChip()).empty())
     return;
   OpBuilder builder(dot);
   for (OpOperand *factor : {&dot.getLhsMutable(), &dot.getRhsMutable()})

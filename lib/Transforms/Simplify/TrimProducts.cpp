@@ -16,6 +16,9 @@ using namespace mlir;
 using namespace tegula;
 
 static void trimDepth(tile::DotOp dot, const Settings &settings) {
+  // A scale may be NaN, even over zeros.
+  if (!dot.getScales().empty())
+    return;
   unsigned last = dot.getType().getRank() - 1;
   SmallVector<int64_t> extents = getExtents(dot);
   // Zero times an infinity is not zero, so one operand is not enough.

@@ -77,6 +77,8 @@ constexpr llvm::StringLiteral kOwnScratchAttr = "block.own_scratch";
 constexpr llvm::StringLiteral kRoomAttr = "block.room";
 /// On an op that uses shared memory: where its part starts.
 constexpr llvm::StringLiteral kOffsetAttr = "block.offset";
+/// On a product in tensor memory: the column at which each operand starts.
+constexpr llvm::StringLiteral kColumnsAttr = "block.columns";
 /// On an op that has mbarriers: where they start.
 constexpr llvm::StringLiteral kBarriersAttr = "block.barriers";
 

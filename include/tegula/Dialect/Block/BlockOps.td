@@ -81,7 +81,7 @@ def Block_MultiplyOp : Block_Op<"multiply",
     the layout `layout`.
 
     1. The shapes are as for `tile.dot`.
-    2. `lhs` is a buffer only if `rhs` is.
+    2. `lhs` is a buffer only if `rhs` is, and `scales` are if it is.
 
     ```mlir
     %d = block.multiply "mma.f32.f16" in #rows %a, %b, %c
@@ -90,10 +90,11 @@ def Block_MultiplyOp : Block_Op<"multiply",
   }];
   let arguments = (ins StrAttr:$instruction, Block_Operand:$lhs,
       Block_Operand:$rhs, AnyStaticShapeTensor:$addend,
-      Block_RegistersAttr:$layout);
+      Variadic<Block_Operand>:$scales, Block_RegistersAttr:$layout);
   let results = (outs AnyStaticShapeTensor:$result);
   let assemblyFormat = [{
-    $instruction `in` qualified($layout) $lhs `,` $rhs `,` $addend attr-dict
+    $instruction `in` qualified($layout) $lhs `,` $rhs `,` $addend
+    (`scales` `(` $scales^ `:` type($scales) `)`)? attr-dict
     `:` type($lhs) `,` type($rhs) `->` type($result)
   }];
   let hasVerifier = 1;
@@ -119,10 +120,12 @@ def Block_StartMultiplyOp : Block_Op<"start_multiply", [Block_Ordered]> {
   }];
   let arguments = (ins StrAttr:$instruction, Block_Operand:$lhs,
       Block_BufferType:$rhs,
-      AnyTypeOf<[AnyStaticShapeTensor, Block_PendingType]>:$addend);
+      AnyTypeOf<[AnyStaticShapeTensor, Block_PendingType]>:$addend,
+      Variadic<Block_BufferType>:$scales);
   let results = (outs Block_PendingType:$result);
   let assemblyFormat = [{
-    $instruction $lhs `,` $rhs `,` $addend attr-dict `:` type($lhs) `,`
+    $instruction $lhs `,` $rhs `,` $addend
+    (`scales` `(` $scales^ `:` type($scales) `)`)? attr-dict `:` type($lhs) `,`
     qualified(type($rhs)) `,` type($addend) `->` qualified(type($result))
   }];
   let hasVerifier = 1;
@@ -131,7 +134,8 @@ def Block_StartMultiplyOp : Block_Op<"start_multiply", [Block_Ordered]> {
 def Block_AwaitOp : Block_Op<"await", [Block_Ordered]> {
   let summary = "Waits for all but the newest `pending` products";
   let description = [{
-    1. The result, if there is a `product`, is its tile.
+    1. The result, if there is a `product`, is its tile. An accumulator that is
+       to stay in tensor memory comes as a new token instead.
     2. At least `pending` products have started since `product`.
 
     ```mlir
@@ -140,7 +144,8 @@ def Block_AwaitOp : Block_Op<"await", [Block_Ordered]> {
     ```
   }];
   let arguments = (ins Optional<Block_PendingType>:$product, I32Attr:$pending);
-  let results = (outs Optional<AnyStaticShapeTensor>:$result);
+  let results = (outs
+      Optional<AnyTypeOf<[AnyStaticShapeTensor, Block_PendingType]>>:$result);
   let assemblyFormat = [{
     `pending` $pending attr-dict
     ($product^ `:` qualified(type($product)) `->` type($result))?
@@ -162,6 +167,34 @@ def Block_ReadyOp : Block_Op<"ready", [Block_Ordered]> {
   let results = (outs AnyTypeOf<[Block_PendingType, Block_SlotType]>:$result);
   let assemblyFormat = "($tile^ `:` type($tile))? attr-dict `->` type($result)";
   let hasVerifier = 1;
+}
+
+def Block_AllocateColumnsOp : Block_Op<"allocate_columns", [Block_Ordered]> {
+  let summary = "Takes tensor memory, and sets up an mbarrier for each `await`";
+  let description = [{
+    1. `columns` is a power of two from 32 to 512.
+    2. A `free_columns` follows in the same block.
+
+    ```mlir
+    block.allocate_columns 256 awaits 2
+    block.commit_products for 0
+    block.free_columns
+    ```
+  }];
+  let arguments = (ins I32Attr:$columns, I32Attr:$awaits);
+  let assemblyFormat = "$columns `awaits` $awaits attr-dict";
+  let hasVerifier = 1;
+}
+
+def Block_CommitProductsOp : Block_Op<"commit_products", [Block_Ordered]> {
+  let summary = "Has the products so far signal the kernel's `await` of this number";
+  let arguments = (ins I32Attr:$await);
+  let assemblyFormat = "`for` $await attr-dict";
+}
+
+def Block_FreeColumnsOp : Block_Op<"free_columns", [Block_Ordered]> {
+  let summary = "Gives tensor memory back, once all warps are done with it";
+  let assemblyFormat = "attr-dict";
 }
 
 //===----------------------------------------------------------------------===//

@@ -369,16 +369,47 @@ def Tile_AssumeOp : Tile_Op<"assume", [MemoryEffects<[MemWrite]>]> {
 // Combining elements
 //===----------------------------------------------------------------------===//
 
+def Tile_DecodeOp : Tile_Op<"decode", [Pure]> {
+  let summary = "The values of a tile in a microscaling format";
+  let description = [{
+    An `i8` of the source holds two e2m1 numbers, the low one first. Each group
+    along the last axis is multiplied by its scale: a float, or an `i8` that is
+    an exponent as in `f32`. The exponent 255 stands for NaN, or with `fast` for
+    anything. A dot may take the values without rounding them.
+
+    1. The source has `i8` or floats, the scales likewise, and the result `f16`
+       or `bf16`.
+    2. The shapes are equal but for the last axis. There the result has an
+       element for each number, and the scales have at most as many.
+
+    ```mlir
+    %v = tile.decode %x, %s : tensor<64x32xi8>, tensor<64x2xi8> -> tensor<64x64xbf16>
+    ```
+  }];
+  let arguments = (ins Tile_Tile:$source, Optional<Tile_Tile>:$scales,
+                       UnitAttr:$fast);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = [{
+    $source (`,` $scales^)? (`fast` $fast^)? attr-dict
+    `:` type($source) (`,` type($scales)^)? `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
 def Tile_DotOp : Tile_Op<"dot", [Pure, AllTypesMatch<["addend", "result"]>]> {
   let summary = "`lhs @ rhs + addend`";
   let description = [{
     Integers are signed. With `tf32`, the low 13 bits of `f32` operands may be
-    ignored.
+    ignored. With `scales`, the operands stand for what `decode` makes of them
+    along K; `expand-scaled-dots` gives that form to the dots that the chip has
+    an instruction for.
 
     1. The shapes are `M x K`, `K x N` and `M x N`, after equal batch axes.
     2. The operands have one element type, except that 8-bit floats may mix.
     3. `i8` gives `i32`, `f64` gives `f64`, and the rest `f32`; `f16` and 8-bit
        floats may also give `f16`.
+    4. Scales are `M x G` and `N x G`, of one type, where `G` divides `K`. The
+       operands then have 8 bits, and give `f32`.
 
     ```mlir
     %d = tile.dot %a, %b, %c precision tf32
@@ -386,10 +417,12 @@ def Tile_DotOp : Tile_Op<"dot", [Pure, AllTypesMatch<["addend", "result"]>]> {
     ```
   }];
   let arguments = (ins Tile_Tile:$lhs, Tile_Tile:$rhs, Tile_Tile:$addend,
+      Variadic<Tile_Tile>:$scales,
       DefaultValuedAttr<Tile_Precision, "Precision::Ieee">:$precision);
   let results = (outs Tile_Tile:$result);
   let assemblyFormat = [{
-    $lhs `,` $rhs `,` $addend (`precision` $precision^)? attr-dict
+    $lhs `,` $rhs `,` $addend (`scales` `(` $scales^ `:` type($scales) `)`)?
+    (`precision` $precision^)? attr-dict
     `:` type($lhs) `,` type($rhs) `->` type($result)
   }];
   let hasVerifier = 1;
