@@ -54,8 +54,9 @@ public:
                                       getElementTypeOrSelf(product.tile)},
         extents(getExtents(product.op)), depth(extents.back()),
         accumulator(e.get(product.getOperand(Matrix::C))) {
-    for (Matrix matrix : drop_begin(product.getInputs(), 2))
-      scales.emplace_back(e, product, matrix);
+    for (Matrix matrix : product.getInputs())
+      if (isScales(matrix))
+        scales.emplace_back(e, product, matrix);
     if (product.isAsync()) {
       extents[0] = alignTo(extents[0], product.instruction->m);
       extents[1] = alignTo(extents[1], kColumnGrain);

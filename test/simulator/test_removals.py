@@ -12,9 +12,10 @@ import tegula.language as tl
 import tiled_kernels
 from tegula import _native
 
-INTRINSIC = re.compile(r"call void @llvm\.(nvvm\.bar|amdgcn\.s\.barrier)|^\s*fence ")
+INTRINSIC = re.compile(r"call void @llvm\.(nvvm\.bar|amdgcn\.s\.(barrier|waitcnt))|^\s*fence ")
 INSTRUCTION = re.compile(
     r"bar\.|barrier\.cluster|fence|mbarrier\.(arrive|try_wait)|wait_group|commit_group"
+    r"|tcgen05\.(wait|commit|dealloc)"
 )
 ASSEMBLY = re.compile(r'(asm [a-z ]*")([^"]*)')
 
@@ -126,6 +127,41 @@ def test_every_removal_is_caught(name, case, monkeypatch):
     assert caught >= 2
     lines = kernel.asm["llir"].splitlines()
     assert not [(number, lines[number]) for number in missed if not is_unnecessary(lines, number)]
+
+
+def guards_nothing_here(lines, number):
+    """Waits and fences for tensor memory that only other kernels need."""
+    line, after = lines[number], lines[number + 1 :]
+    # A later wait covers these loads too.
+    if "wait::ld" in line:
+        return comes_first(after, re.compile("wait::ld"), re.compile("fence::before"))
+    # Ahead of a store, a barrier serves warps that share lanes. Here each has its own.
+    return "tcgen05.fence" in line and comes_first(
+        after, re.compile(r"tcgen05\.st"), re.compile(r"tcgen05\.(mma|ld|dealloc)|ret void")
+    )
+
+
+@pytest.mark.parametrize(
+    ("target", "name", "own"),
+    [
+        ("sm_100a", "matmul", "tcgen05"),
+        ("sm_100a", "attention", "tcgen05"),
+        ("gfx950", "matmul", "s.waitcnt"),
+    ],
+)
+def test_every_removal_of_a_newer_chips_own_is_caught(target, name, own, monkeypatch):
+    monkeypatch.setenv("TEGULA_TARGET", target)
+    launch = functools.partial(getattr(tiled_kernels, name), persists=True)
+    kernel = launch()
+    lines, caught = kernel.asm["llir"].splitlines(), 0
+    for number, llir in removals(kernel.asm["llir"]):
+        if own in lines[number] and not guards_nothing_here(lines, number):
+            simulation = _native.Simulation(llir.encode(), kernel._variant)
+            monkeypatch.setattr(kernel, "_simulation", simulation)
+            with pytest.raises(tegula.SimulationError):
+                launch()
+            caught += 1
+    assert caught
 
 
 @tegula.jit

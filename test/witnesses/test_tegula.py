@@ -94,6 +94,7 @@ for shape in (64, 64, 128), (16, 64, 256), (128, 128, 64):
     case("gfx950", "ds.read.tr8", "product", dtype=E4M3, shape=shape, majors="mn")
     case("gfx950", "ds.read.tr16", "product", shape=shape, majors="mn")
 case("gfx950", "buffer.load.lds", "attention")
+case("gfx950", "ds.read.tr16", "attention", rows=64, dtype=BF16)
 case("gfx950", "buffer.load.lds", "product", dtype=F32, shape=(32, 32, 16))
 # These have no instruction, and are decoded.
 case("sm_100a sm_120a gfx950", "", "scaled_product", left="mxfp8", right="mxfp4")

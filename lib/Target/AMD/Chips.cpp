@@ -76,7 +76,8 @@ static void addSteps(std::vector<MatrixStep> &steps,
     steps.push_back({dimension, length});
 }
 
-static MatrixInstruction describe(const Row &row, const Chip &chip) {
+static MatrixInstruction describe(const Row &row, const Chip &chip,
+                                  unsigned longestRun = 16) {
   MatrixInstruction result = {.name = row.intrinsic,
                               .operands = row.operands,
                               .accumulator = row.accumulator,
@@ -85,11 +86,10 @@ static MatrixInstruction describe(const Row &row, const Chip &chip) {
                               .k = row.depth};
   // Lanes come in groups of `side`. The groups take runs along K in turn, but
   // on RDNA 3 both take all of it.
-  constexpr unsigned kLongestRun = 16;
   unsigned groups = chip.warpSize / row.side;
   bool repeats = chip.generation == kRdna3;
   unsigned depthRun =
-      repeats ? row.depth : std::min(row.depth / groups, kLongestRun);
+      repeats ? row.depth : std::min(row.depth / groups, longestRun);
   for (auto [operand, across] :
        {std::pair{&result.a, MatrixStep::M}, {&result.b, MatrixStep::N}}) {
     addSteps(operand->elements, MatrixStep::K, 1, depthRun);
@@ -159,6 +159,13 @@ static Chip describeChip(const char *name, unsigned generation,
   lend(F16, F16, F16, ":f16");
   lend(F16, F8, F32, ":f8");
   lend(F32, TF32, F32, ":tf32");
+
+  // Any order along K serves if A and B share it. With the runs of a result,
+  // that is the next product's A as it stands.
+  for (const Row &row : kRows)
+    if (generation == kCdna4 && row.first == kCdna4 &&
+        is_contained({F16, BF16}, row.operands))
+      rows.emplace_back(describe(row, chip, 4)).name += ":chained";
   return chip;
 }
 

@@ -209,8 +209,32 @@ static tile::DotOp transpose(tile::DotOp dot) {
   return turned;
 }
 
+static bool comesFromDot(Value tile) {
+  SetVector<Value> sources;
+  sources.insert(tile);
+  for (size_t next = 0; next < sources.size(); ++next) {
+    Operation *op = sources[next].getDefiningOp();
+    if (isa_and_nonnull<tile::DotOp>(op))
+      return true;
+    if (op && op->hasTrait<OpTrait::Elementwise>())
+      sources.insert_range(op->getOperands());
+  }
+  return false;
+}
+
+/// The same instruction, if it also comes with an order along K in which lanes
+/// hold A as they hold a result.
+static const MatrixInstruction *findChained(const MatrixInstruction *row,
+                                            const Chip &chip) {
+  const MatrixInstruction *chained =
+      chip.findInstruction(row->name + ":chained");
+  return chained ? chained : row;
+}
+
 static void record(tile::DotOp dot, const Settings &settings, bool byRows) {
   const MatrixInstruction *row = chooseInstruction(dot, settings, byRows);
+  if (row && comesFromDot(dot.getLhs()))
+    row = findChained(row, settings.getChip());
   Axes axes = block::getAxes(dot.getType());
   unsigned warps = settings.getWarps(dot);
   RegisterLayout layout =
@@ -233,7 +257,7 @@ void planner::recordInstructions(func::FuncOp kernel,
 /// Has scales that come straight from a load land in shared memory as the
 /// product reads them.
 static void pinScales(const Product &product) {
-  for (Matrix matrix : llvm::drop_begin(product.getInputs(), 2)) {
+  for (Matrix matrix : {Matrix::AScales, Matrix::BScales}) {
     SharedOperand scales(product.getOperand(matrix), matrix,
                          *product.instruction);
     auto load = scales.source.getDefiningOp<tile::LoadOp>();
@@ -263,7 +287,7 @@ void planner::chooseInstructions(func::FuncOp kernel,
     record(dot, settings, byRows);
     Product product = *Product::match(dot, settings.getChip());
     remarkOnInstruction(dot, product.instruction, settings);
-    if (product.usesTensorMemory())
+    if (product.usesTensorMemory() && !dot.getScales().empty())
       pinScales(product);
   });
 }

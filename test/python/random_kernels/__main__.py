@@ -31,6 +31,7 @@ FEATURES = {
     "multicast": r"block\.tma_load.* common ",
     "spread": r"spread = true",
     "branch on alignment": r"(?s)scf\.if(?:(?!scf\.).)*each_multiple_of",
+    "tensor memory": r"block\.allocate_columns",
     "child": r"tile\.launch",
     "far offsets": r"134217728> : tensor<[\dx]*i64",
 }
