@@ -2,6 +2,7 @@
 
 import collections
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 
 _KINDS = {
@@ -39,7 +40,7 @@ def _split(assembly: str) -> dict[str, _Block]:
             predicate, opcode, operands = match.groups()
             block.opcodes.append(opcode)
             if _BRANCH.match(opcode):
-                *conditions, target = re.findall(r"[.$\w]+", re.split(r"//|;", operands)[0])
+                *conditions, target = re.findall(r"[.$\w]+", re.split(r"//|[;?&]", operands)[0])
                 block.successors.append(target)
                 block = begin(str(number), bool(predicate or conditions or "cbranch" in opcode))
             elif _END.match(opcode):
@@ -67,6 +68,17 @@ def _find_loops(blocks: dict[str, _Block]) -> list[set[str]]:
             if "" not in body:
                 loops[header] |= body
     return list(loops.values())
+
+
+def list_loops(assembly: str, matters: Callable[[list[str]], bool]) -> list[list[str]]:
+    """The opcodes of each loop that matters, and has no other such loop inside."""
+    blocks = _split(assembly)
+
+    def list_opcodes(loop: set[str]) -> list[str]:
+        return [opcode for label in loop for opcode in blocks[label].opcodes]
+
+    loops = [loop for loop in _find_loops(blocks) if matters(list_opcodes(loop))]
+    return [list_opcodes(loop) for loop in loops if not any(x < loop for x in loops)]
 
 
 def count_main_loop(assembly: str) -> dict[str, int]:

@@ -1,0 +1,1 @@
+"""Main loops for chips that are not at hand, beside Triton's."""
