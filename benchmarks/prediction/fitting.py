@@ -18,6 +18,7 @@ _START = dict.fromkeys(_native.CALIBRATION, 1.0) | {
     "product_sharpness": 4,
     "tail": 0.5,
     "contention": 0.2,
+    "spill_doubt": 0.2,
 }
 _STEPS, _NUDGE, _LONGEST_STEP = 8, 0.05, 0.5
 # Errors beyond the first count less and less. The second pulls each constant towards its start.

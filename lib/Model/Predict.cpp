@@ -13,6 +13,8 @@ using namespace tegula;
 constexpr double kBarrierCycles = 40, kSharedLatency = 30, kVectorBytes = 16;
 /// For each multiprocessor. Writes that fit are not waited for.
 constexpr double kCacheBytes = 192 << 10;
+/// The model knows a thread's need of registers to within this factor.
+constexpr double kSpillMargin = 1.1;
 constexpr unsigned kAmpleSlots = 3;
 
 struct LaunchModel::Question {
@@ -57,9 +59,10 @@ LaunchModel::LaunchModel(func::FuncOp planned, func::FuncOp lowered,
   });
   addExtras(lowered.front(), &kernel.front(), *Settings::read(lowered));
   lowered.walk([&](block::AwaitOp await) { overlaps |= await.getPending(); });
+  block::PlanAttr plan = settings.getPlan();
+  auto [need, inLoops] = countRegisters(kernel, workload);
+  spillsInLoops = inLoops > plan.getRegisters() * kSpillMargin;
   if (!resources.registers) {
-    block::PlanAttr plan = settings.getPlan();
-    unsigned need = countRegisters(kernel, workload).peak;
     resources.registers =
         std::min(need, settings.getChip().getRegisterLimit(
                            plan.getResident() * resources.threads /
@@ -138,6 +141,11 @@ Demand LaunchModel::getAccessDemand(Operation *op,
   demand.bytes = access.live * access.sectors * kSectorBytes *
                  (isa<tile::AtomicOp>(op) ? question["atomic"] : 1);
   block::TransferAttr transfer = getTransfer(op);
+  // TMA asks L2 for each row of a box, however short.
+  if (transfer && transfer.getMeans() == block::Means::Tma)
+    demand.bytes =
+        std::max(demand.bytes, access.live * access.lines * kLineBytes *
+                                   question["tma_lines"]);
   if (!op->hasAttr(block::kStagingAttr) &&
       !(transfer && transfer.getMeans() == block::Means::Tma))
     demand.shared += access.live * access.lines *
@@ -204,12 +212,15 @@ Observations LaunchModel::observe(const Profile::Runs &runs,
     if (!question.asks(Remedy::Swizzle, extra.location))
       demand.shared += extra.conflicts * question["conflicts"];
   }
-  // The assembler does not say where it spills. Most is where the work is.
+  // The assembler does not say where it spills. It spares loops if it can.
   if (hottest && question.remedy != Remedy::Unspill) {
     double words = resources.spilledBytes / 4.0;
+    Demand spills = {.shared = words * workload.warps * question["spill"],
+                     .bytes = 4 * words * workload.warps *
+                              settings.getChip().warpSize *
+                              question["spill_bytes"]};
     observed.demands[hottest->getTerminator()] +=
-        Demand{.shared = words * workload.warps * question["spill"],
-               .latency = words * question["spill_latency"]};
+        spills * (spillsInLoops ? 1 : question["spill_doubt"]);
   }
   Demand factors = {question["tensor"], question["issue"], question["special"],
                     question["shared"], question["cache"], question["latency"]};

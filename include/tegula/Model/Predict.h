@@ -60,7 +60,7 @@ private:
   llvm::DenseMap<std::pair<mlir::Location, mlir::OperationName>,
                  llvm::SmallVector<mlir::Operation *, 1>>
       structures;
-  bool overlaps = false;
+  bool overlaps = false, spillsInLoops = false;
 };
 
 } // namespace tegula

@@ -46,7 +46,9 @@ class Appraiser:
             gain = self._gain(self._model.predict_with(finding.remedy, finding.origin))
         working = self.prediction.microseconds - self.prediction.launch_microseconds
         if working >= _TELLING_MICROSECONDS and gain < _WORTHWHILE_SHARE * working:
-            return finding._replace(text=f"{finding.text}; that costs little", help="", cost=gain)
+            return finding._replace(
+                text=f"{finding.text}; here that costs little", help="", cost=gain
+            )
         return finding._replace(cost=gain)
 
     def find_more(self, ops: Sequence[Facts]) -> Iterator[Finding]:
@@ -77,8 +79,10 @@ class Appraiser:
         # Larger tiles mean fewer programs.
         if growth >= 4 and prediction.programs >= self._model.multiprocessors * min(growth, 4):
             help = "use larger tiles, such as 128 x 128 with 128 bytes along K"
+            # The traffic falls with the tiles' sides. Something else may limit the kernel then.
+            most = 1 - 1 / math.sqrt(growth)
         elif depth * dot["operand_bytes"] < _GOOD_STEP_BYTES:
-            help = "use tiles of 128 bytes along K"
+            help, most = "use tiles of 128 bytes along K", _LARGE_SHARE
         else:
             return
         yield Finding(
@@ -89,5 +93,5 @@ class Appraiser:
             f"{word_amount(prediction.l2_bytes, 'B')} through L2",
             help,
             {},
-            cost=gain,
+            cost=min(gain, most * prediction.microseconds),
         )
