@@ -40,6 +40,8 @@ private:
 
   bool isKnownAtLaunch(const Term &term);
   Expression evaluate(const Polynomial &polynomial);
+  void collectHints();
+  Proof isMultiple(Value scalar, int64_t factor);
   Proof isAligned(const Polynomial &elements);
   Proof isNotNegative(const Polynomial &index);
 
@@ -51,6 +53,8 @@ private:
 
   /// By axis: `coordinate + upper < 0 <= coordinate + lower`.
   DenseMap<unsigned, Polynomial> upper, lower;
+  /// By scalar, those that polynomials look through.
+  DenseMap<Value, SmallVector<Value, 1>> hints;
   SmallVector<int64_t> order;
   SmallVector<Expression> extents, strides;
   Window window;
@@ -70,6 +74,28 @@ Expression WindowFinder::evaluate(const Polynomial &polynomial) {
   return value.value_or(0);
 }
 
+void WindowFinder::collectHints() {
+  SetVector<Value> parts;
+  parts.insert(access->getOperand(0));
+  for (size_t next = 0; next < parts.size(); ++next) {
+    Operation *op = parts[next].getDefiningOp();
+    if (isa_and_nonnull<tile::OffsetOp, tile::SplatOp, tile::BroadcastOp,
+                        tile::ReshapeOp, tile::TransposeOp, tile::HintOp,
+                        arith::AddIOp, arith::SubIOp, arith::MulIOp,
+                        arith::ExtSIOp>(op))
+      parts.insert_range(op->getOperands());
+    if (isa_and_nonnull<tile::HintOp>(op))
+      hints[op->getOperand(0)].push_back(parts[next]);
+  }
+}
+
+Proof WindowFinder::isMultiple(Value scalar, int64_t factor) {
+  Proof best = contiguity.isMultiple(scalar, factor);
+  for (Value hint : hints.lookup(scalar))
+    best = settings.choose(best, isMultiple(hint, factor));
+  return best;
+}
+
 Proof WindowFinder::isAligned(const Polynomial &elements) {
   Proof all = true;
   for (const Term &term : elements.getTerms()) {
@@ -78,7 +104,7 @@ Proof WindowFinder::isAligned(const Polynomial &elements) {
         std::gcd(kGrainBytes, term.coefficient % kGrainBytes * elementBytes);
     Proof best = missing == 1;
     for (Value factor : term.factors)
-      best = settings.choose(best, contiguity.isMultiple(factor, missing));
+      best = settings.choose(best, isMultiple(factor, missing));
     all &= best;
   }
   return all;
@@ -255,7 +281,8 @@ Window WindowFinder::find() {
   if (!isOfArgument)
     address = address / kGrainBytes * kGrainBytes;
   window.base = pointers->base;
-  window.given = contiguity.isMultiple(pointers->base, kGrainBytes) &
+  collectHints();
+  window.given = isMultiple(pointers->base, kGrainBytes) &
                  (isOfArgument ? Proof(true) : isAtMost(1, address));
   for (Value dividend : pointers->dividends)
     window.given &= contiguity.ranges.get(dividend).isAtLeast(0);
