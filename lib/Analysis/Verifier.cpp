@@ -63,8 +63,10 @@ LogicalResult Verifier::verifyForm(Operation *op) {
     return refuse("run --expand-windows first");
   if (form > Form::Tile && isa<tile::DecodeOp>(op))
     return refuse("run --expand-scaled-dots first");
-  if (form >= Form::Layouts && isa<tile::DotOp, tile::GatherOp>(op))
+  if (form >= Form::Layouts && isa<tile::DotOp>(op))
     return refuse("run --lower-dots first");
+  if (form >= Form::Layouts && isa<tile::GatherOp>(op))
+    return refuse("run --lower-gathers first");
   if (form != Form::Explicit)
     return success();
   if (auto multiply = dyn_cast<block::MultiplyOp>(op);

@@ -16,4 +16,8 @@ tegula_unit_test(SimulatorTests
   Simulator/AmdTest.cpp Simulator/ArithmeticTest.cpp Simulator/BlackwellTest.cpp
   Simulator/ChecksTest.cpp Simulator/Simulation.cpp
   LINKS TegulaSimulator GTest::gmock)
+tegula_unit_test(AnalysisTests
+  Analysis/AccessesTest.cpp Analysis/ControlFlowTest.cpp Analysis/IntegersTest.cpp
+  Analysis/LaunchTest.cpp Analysis/ParsedKernel.cpp
+  LINKS TegulaAnalysis MLIRAsmParser)
 tegula_unit_test(LayoutTests Layout/LayoutTest.cpp LINKS TegulaLayout)

@@ -41,6 +41,25 @@ func.func @view(%x: !buffer) {
 // -----
 
 !buffer = !block.buffer<tensor<2x2xf16>, #block.memory<[1, 2]>>
+func.func @gather(%x: !buffer, %i: tensor<2x2xi32>) {
+  // expected-error @+1 {{has no such axis}}
+  %y = block.gather %x[%i] axis 2 : !buffer, tensor<2x2xi32> -> tensor<2x2xf16>
+  return
+}
+
+// -----
+
+!buffer = !block.buffer<tensor<2x2xf16>, #block.memory<[1, 2]>>
+!tile = tensor<2x2xf32>
+func.func @gather(%x: !buffer, %i: tensor<2x2xi32>) {
+  // expected-error @+1 {{must keep the element type and the other axes}}
+  %y = block.gather %x[%i] axis 1 : !buffer, tensor<2x2xi32> -> !tile
+  return
+}
+
+// -----
+
+!buffer = !block.buffer<tensor<2x2xf16>, #block.memory<[1, 2]>>
 !tile = tensor<2x2xf32>
 #lanes = #block.registers<lanes [1, 2], warps []>
 func.func @multiply(%a: !buffer, %c: !tile, %b: tensor<2x2xf16>) {

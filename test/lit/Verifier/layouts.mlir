@@ -19,6 +19,28 @@ func.func @dot(%x: tensor<16x16xf32, #flat>) {
 // -----
 
 #flat = #block.registers<lanes [1, 2, 4, 8, 16], warps [32, 64]>
+!flat = tensor<128xf32, #flat>
+func.func @gather(%x: !flat, %i: tensor<128xi32, #flat>) {
+  // expected-error @+1 {{run --lower-gathers first}}
+  %y = tile.gather %x[%i] axis 0 : !flat, tensor<128xi32, #flat> -> !flat
+  return
+}
+
+// -----
+
+#flat = #block.registers<lanes [1, 2, 4, 8, 16], warps [32, 64]>
+#other = #block.registers<lanes [2, 4, 8, 16, 32], warps [64, 1]>
+!other = tensor<128xf32, #other>
+func.func @gathered(%x: !block.buffer<tensor<2xf32>, #block.memory<[1]>>, %i: tensor<128xi32, #flat>) {
+  // expected-error @+1 {{has layouts that need a conversion}}
+  %y = block.gather %x[%i] axis 0
+      : !block.buffer<tensor<2xf32>, #block.memory<[1]>>, tensor<128xi32, #flat> -> !other
+  return
+}
+
+// -----
+
+#flat = #block.registers<lanes [1, 2, 4, 8, 16], warps [32, 64]>
 module attributes {block.target = "gfx942"} {
   func.func @other_lanes() {
     // expected-error @+1 {{needs a layout for 4 warps of 64 lanes}}

@@ -9,7 +9,7 @@ import torch
 
 import tegula
 import tegula.language as tl
-from tiles import assert_same, compute, integers, launch
+from tiles import DEVICE, assert_same, compute, integers, launch
 
 
 @tegula.jit
@@ -296,6 +296,27 @@ def test_loop_options_leave_values_alone(stages, unroll):
     x = integers((7, 128), dtype=torch.float32)
     _, out = launch(sum_rows, (1,), x, torch.zeros(128), 7, stages, unroll)
     assert_same(out, x.sum(0) + 1 + 28 + 496)
+
+
+@tegula.jit
+def record_iterations(out, first, end, step, COPIES: tl.constexpr):
+    count = 0
+    for i in tl.range(first, end, step, loop_unroll_factor=COPIES):
+        tl.store(out + count, i)
+        count += 1
+
+
+@pytest.mark.parametrize("copies", [2, 3, 8])
+def test_an_unrolled_loop_makes_each_iteration_once(copies):
+    most = 2**31 - 1
+    ranges = [(0, n, 1) for n in (0, 1, 7, 8, 17)] + [(5, -5, 2), (9, -9, -2), (-7, 30, 5)]
+    ranges += [(most - 10, most, 3), (-most, most, 2**29), (0, most, most - 1)]
+    for bounds in ranges:
+        out = torch.full((20,), -99, dtype=torch.int32, device=DEVICE)
+        record_iterations[(1,)](out, *bounds, copies)
+        assert out.tolist() == [*range(*bounds), *[-99] * 20][:20]
+    kernel = record_iterations[(1,)](out, 0, 17, 2, copies)
+    assert kernel.asm["block"].count("tile.store") == copies + 1
 
 
 @tegula.jit

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import re
 import subprocess
 import sys
 
@@ -87,6 +88,24 @@ def test_expected_zeros_are_checked_only_with_debug():
     assert launch(kernel, (1,), x, 3)[0].tolist() == [1, 1, 6, 6]
     with pytest.raises(tegula.SimulationError, match="not zero"):
         launch(kernel, (1,), x, 3, debug=True)
+
+
+@tegula.jit
+def time_iterations(x, times, steps):
+    for step in range(steps):
+        before = tl.globaltimer()
+        value = tl.load(x + step)
+        tl.store(times + 2 * step, before)
+        tl.store(times + 2 * step + 1, tl.globaltimer() + value)
+
+
+def test_a_clock_is_read_where_it_is_written():
+    x, times = torch.zeros(9, dtype=torch.int64), torch.zeros(18, dtype=torch.int64)
+    times = launch(time_iterations, (1,), x, times, 9)[1]
+    assert (times.diff() >= 0).all()
+    text = time_iterations.warmup(torch.int64, torch.int64, 9, grid=(1,)).asm["block"]
+    steps = re.findall(r"scf\.for|tile\.clock|tile\.load", text)
+    assert steps == ["scf.for", "tile.clock", "tile.load", "tile.clock"]
 
 
 def test_clocks_do_not_run_backwards():
