@@ -92,6 +92,10 @@ void codegen::initializeLLVM() {
     cl::getRegisteredOptions()
         .lookup("opt-disable")
         ->addOccurrence(0, "", "slsr");
+    // Scalar evolution would sort a long product's factors at each step.
+    cl::getRegisteredOptions()
+        .lookup("scalar-evolution-huge-expr-threshold")
+        ->addOccurrence(0, "", "256");
     install_bad_alloc_error_handler(
         [](void *, const char *, bool) { throw std::bad_alloc(); });
     install_fatal_error_handler(
