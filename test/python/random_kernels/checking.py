@@ -14,7 +14,7 @@ import torch
 
 import tegula
 import tegula.language as tl
-from random_kernels.oracle import expected_outputs
+from random_kernels.oracle import OutOfBounds, expected_outputs
 from random_kernels.program import (
     COMBINERS,
     FAR_STRIDE,
@@ -68,7 +68,10 @@ def _define_kernel(program):
 
 
 def _check_launch(kernel, program, launch, stages):
-    expected = expected_outputs(program, launch)
+    try:
+        expected = expected_outputs(program, launch)
+    except OutOfBounds:  # Rarely, a long row times a large stride.
+        return None
     outputs, arrays = make_outputs(
         program,
         launch,

@@ -22,6 +22,10 @@ from random_kernels.program import (
 MAX_TRIPS = 1000
 
 
+class OutOfBounds(Exception):
+    """The program has no meaning for this launch."""
+
+
 class Pointer:
     __array_ufunc__ = dtype = None
 
@@ -38,8 +42,8 @@ class Pointer:
         """The broadcast mask, and the offsets that it lets through."""
         offsets, mask = np.broadcast_arrays(self.offsets, mask)
         offsets = offsets[mask]
-        if offsets.min(initial=0) < 0:  # NumPy refuses only those past the end.
-            raise IndexError("out of bounds")
+        if offsets.min(initial=0) < 0 or offsets.max(initial=0) >= len(self.array):
+            raise OutOfBounds
         return mask, offsets
 
 
