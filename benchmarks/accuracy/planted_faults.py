@@ -103,13 +103,27 @@ FAULTS = {
     "exp-flushes": ("sm_90a", "lib/Lowering/Elementwise.cpp", '"subnormal_exp2"', '"exp2"'),
 }  # fmt: skip
 
+# Faults that few programs can show are looked for by the generator that aims at their analysis.
+AIMS = {
+    "aliasing": ("atomics-unordered", "arguments-never-overlap", "tiles-never-slide"),
+    "contiguity": ("negative-remainder", "inclusive-mask", "hint-for-every-element"),
+    "extents": ("fill-taken-for-zero",),
+    "indexing": ("children-never-wrap", "hashes-exact", "no-room-past-the-end"),
+    "order": (
+        "poll-is-dropped", "load-passes-poll", "release-covers-one-thread", "tile-releases-nothing",
+    ),
+    "ranges": ("counter-overflows", "cast-is-poison", "zero-loses-its-sign", "exp-flushes"),
+    "windows": ("early-wait", "no-fence-before-refill", "mask-of-another-iteration"),
+}  # fmt: skip
+
 
 def build():
     subprocess.run(["ninja", "-C", ROOT / "build", "TegulaPython"], check=True, capture_output=True)
 
 
-def search(target, file, right, wrong):
+def search(name):
     """How the first program fails, or None."""
+    target, file, right, wrong = FAULTS[name]
     source = (ROOT / file).read_text()
     if source.count(right) != 1:
         sys.exit(f"{file} no longer holds `{right}` just once")
@@ -117,6 +131,7 @@ def search(target, file, right, wrong):
         (ROOT / file).write_text(source.replace(right, wrong))
         build()
         options = ["0", str(MOST_PROGRAMS), "--stop", "--shrink=0", f"--verify={MOST_PROGRAMS}"]
+        options += [f"--aim={aim}" for aim, names in AIMS.items() if name in names]
         result = subprocess.run(
             [sys.executable, "-B", "-m", "random_kernels", *options],
             cwd=ROOT / "test" / "python",
@@ -126,6 +141,8 @@ def search(target, file, right, wrong):
         )
     finally:
         (ROOT / file).write_text(source)
+    if result.returncode < 0:
+        return f"seed {result.stderr.rpartition('seed ')[2].split()[0]}: the compiler crashes"
     return found[0] if (found := re.match("seed .*", result.stdout)) else None
 
 
@@ -133,7 +150,7 @@ def main(names):
     hidden = 0
     try:
         for name in names or FAULTS:
-            found = search(*FAULTS[name])
+            found = search(name)
             hidden += not found
             print(f"{name}: {found or 'NOT FOUND'}", flush=True)
     finally:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -53,3 +54,9 @@ def test_predictions_are_held_against_the_kept_timings(tmp_path):
     done = run("benchmarks.prediction", "report", *where)
     (error,) = re.findall(r"all, as shipped +5 +([\d.]+)% +100.0%", done.stdout)
     assert float(error) < 15
+
+
+def test_each_planted_fault_has_its_place():
+    faults = runpy.run_path(str(ROOT / "benchmarks/accuracy/planted_faults.py"))["FAULTS"]
+    counts = {name: (ROOT / x[1]).read_text().count(x[2]) for name, x in faults.items()}
+    assert counts == dict.fromkeys(faults, 1)
