@@ -83,6 +83,46 @@ func.func @multiply(%a: !longer, %c: !tile) {
 
 !buffer = !block.buffer<tensor<2x2xf16>, #block.memory<[1, 2]>>
 !tile = tensor<2x2xf32>
+#lanes = #block.registers<lanes [1, 2], warps []>
+func.func @one_scale(%a: !buffer, %c: !tile) {
+  // expected-error @+1 {{needs scales for both operands or for neither}}
+  %d = block.multiply "fma" in #lanes %a, %a, %c scales(%a : !buffer) : !buffer, !buffer -> !tile
+  return
+}
+
+// -----
+
+!buffer = !block.buffer<tensor<2x2xf16>, #block.memory<[1, 2]>>
+!tile = tensor<2x2xf32>
+!pending = !block.pending<!tile>
+func.func @stays_pending(%a: !buffer, %c: !tile) {
+  %p = block.start_multiply "wgmma.f32.f16" %a, %a, %c : !buffer, !buffer, !tile -> !pending
+  // expected-error @+1 {{is never awaited}}
+  %d = block.await pending 0 %p : !pending -> !pending
+  return
+}
+
+// -----
+
+func.func @columns() {
+  // expected-error @+1 {{needs a power of two of columns, from 32 to 512}}
+  block.allocate_columns 48 awaits 1
+  block.free_columns
+  return
+}
+
+// -----
+
+func.func @columns() {
+  // expected-error @+1 {{takes columns that are never freed}}
+  block.allocate_columns 64 awaits 1
+  return
+}
+
+// -----
+
+!buffer = !block.buffer<tensor<2x2xf16>, #block.memory<[1, 2]>>
+!tile = tensor<2x2xf32>
 !pending = !block.pending<!tile>
 func.func @other_addend(%a: !buffer, %c: tensor<2x2xf16>) {
   // expected-error @+1 {{must add to a tile like its result}}

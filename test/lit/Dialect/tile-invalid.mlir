@@ -185,6 +185,48 @@ func.func @dot(%a: tensor<4x4xi8>, %c: tensor<4x4xf32>) {
 
 // -----
 
+func.func @decode(%x: tensor<4x4xi32>) {
+  // expected-error @+1 {{must take i8 or floats, and give f16 or bf16}}
+  %y = tile.decode %x : tensor<4x4xi32> -> tensor<4x8xf16>
+  return
+}
+
+// -----
+
+func.func @decode(%x: tensor<4x4xi8>) {
+  // expected-error @+1 {{must give an element for each number}}
+  %y = tile.decode %x : tensor<4x4xi8> -> tensor<4x4xf16>
+  return
+}
+
+// -----
+
+func.func @decode(%x: tensor<4x4xi8>, %s: tensor<4x16xi8>) {
+  // expected-error @+1 {{take at most as many scales}}
+  %y = tile.decode %x, %s : tensor<4x4xi8>, tensor<4x16xi8> -> tensor<4x8xf16>
+  return
+}
+
+// -----
+
+func.func @scaled(%a: tensor<4x4xi8>, %c: tensor<4x4xf32>) {
+  // expected-error @+1 {{needs scales of M x G and N x G, of one type}}
+  %y = tile.dot %a, %a, %c scales(%a : tensor<4x4xi8>)
+      : tensor<4x4xi8>, tensor<4x4xi8> -> tensor<4x4xf32>
+  return
+}
+
+// -----
+
+func.func @scaled(%c: tensor<4x4xf32>) {
+  // expected-error @+1 {{with scales needs 8-bit operands, and gives f32}}
+  %y = tile.dot %c, %c, %c scales(%c, %c : tensor<4x4xf32>, tensor<4x4xf32>)
+      : tensor<4x4xf32>, tensor<4x4xf32> -> tensor<4x4xf32>
+  return
+}
+
+// -----
+
 func.func @reduce(%x: tensor<4xf32>) {
   // expected-error @+1 {{needs sources, and a result for each}}
   %y:2 = tile.reduce %x axis 0 : tensor<4xf32> -> f32, f32 {

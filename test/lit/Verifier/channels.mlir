@@ -9,6 +9,22 @@ func.func @window(%p: !tile.ptr<f32>, %i: i32, %n: i64) {
 
 // -----
 
+func.func @decode(%x: tensor<4x4xi8>) {
+  // expected-error @+1 {{run --expand-scaled-dots first}}
+  %y = tile.decode %x : tensor<4x4xi8> -> tensor<4x8xf16>
+  return
+}
+
+// -----
+
+func.func @columns() {
+  // expected-error @+1 {{needs tensor memory, which sm_90a lacks}}
+  block.free_columns
+  return
+}
+
+// -----
+
 func.func @scheduled() {
   // expected-error @+1 {{this pass comes before --schedule}}
   block.await pending 0

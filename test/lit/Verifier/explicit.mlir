@@ -20,6 +20,16 @@ func.func @unscheduled(%a: !scores, %b: !swizzled, %c: !rows) {
 
 // -----
 
+module attributes {block.target = "sm_100a"} {
+  func.func @no_columns() {
+    // expected-error @+1 {{run --place-accumulators first}}
+    block.await pending 0
+    return
+  }
+}
+
+// -----
+
 func.func @programs() {
   // expected-error @+1 {{run --lower-programs first}}
   block.for_each_program {

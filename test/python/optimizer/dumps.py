@@ -45,6 +45,7 @@ CASES = {
     "queued": (attention, "sm_90a", "stages=3 producer=1 persistent=1", 4),
     "mbarriers": (attention, "sm_90a", "stages=3 producer=0 mbarriers=1", 4),
     "copy-groups": (matmul, "sm_80", "stages=3", 4),
+    "tensor-memory": (attention, "sm_100a", "stages=3", 4),
     "cdna": (matmul, "gfx942", "", 4),
     "rows": (rows, "sm_90a", "", 2),
 }
@@ -55,8 +56,9 @@ def dump(case, folder, monkeypatch):
     kernel, target, plan, warps = CASES[case]
     for name, value in {"TARGET": target, "PLAN": plan, "DUMP_DIR": str(folder)}.items():
         monkeypatch.setenv(f"TEGULA_{name}", value)
-    half = torch.float16
-    kernel.warmup(half, half, half, 4104, 4104, grid=(32, 32), num_warps=warps, num_stages=4)
+    # Arrays on the host make the code the target's, whichever GPU there is.
+    arrays = [torch.empty(8, dtype=torch.float16) for _ in range(3)]
+    kernel.warmup(*arrays, 4104, 4104, grid=(32, 32), num_warps=warps, num_stages=4)
     (stages,) = folder.iterdir()
     return stages
 
