@@ -85,7 +85,7 @@ Measure = Callable[[str, Build, Gpu], Records]
 def _serve(build: Build, measure: Measure, scratch: Path, pipe: Connection) -> None:
     os.environ.update(TORCHINDUCTOR_COMPILE_THREADS="1", TEGULA_CACHE_AUTOTUNING="0")
     torch.set_num_threads(1)
-    build.activate(scratch / build.name)
+    build.activate(Path(os.environ.get("BENCHMARK_CACHES", scratch)) / build.name)
     while True:
         case = pipe.recv()
         torch.manual_seed(0)

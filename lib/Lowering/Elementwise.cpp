@@ -180,6 +180,14 @@ Value *ElementwiseOp::shift(unsigned opcode, Value *value, Value *count) {
   Value *fits = ir.CreateICmpULE(count, last);
   if (opcode == Instruction::AShr)
     return ir.CreateAShr(value, ir.CreateSelect(fits, count, last));
+  // LLVM 22 takes the select for PTX's own clamping, but cuts the count to 32
+  // bits. Two shifts by half of it need no select.
+  if (type->isIntegerTy(64) && !isa<Constant>(count)) {
+    count = ir.CreateBinaryIntrinsic(Intrinsic::umin, count, ir.getInt64(64));
+    Value *half = ir.CreateLShr(count, 1);
+    return ir.CreateNAryOp(opcode, {ir.CreateNAryOp(opcode, {value, half}),
+                                    ir.CreateSub(count, half)});
+  }
   Value *shifted = ir.CreateNAryOp(opcode, {value, count});
   return fits == ir.getTrue()
              ? shifted

@@ -43,6 +43,8 @@ constexpr unsigned kMaxLeanCopies = 48;
 constexpr unsigned kMaxHandedRegisters = 240;
 /// An instruction with so many registers of accumulator runs at the full rate.
 constexpr unsigned kWideAccumulator = 64;
+/// With fewer, the assembler refuses a product of doubles.
+constexpr unsigned kDoubleRegisters = 64;
 constexpr unsigned kMaxPersistentBlocks = 3;
 /// Plain loads hold registers while they are on their way.
 constexpr unsigned kLoadRegisters = 24;
@@ -172,6 +174,8 @@ SmallVector<PlanAttr> Planner::listPlans(const Staging &staging,
   // An instruction can only use the registers that a thread had at entry.
   unsigned instructionRegisters = 0;
   kernel->walk([&](tile::DotOp dot) {
+    if (getElementTypeOrSelf(dot).isF64())
+      instructionRegisters = std::max(instructionRegisters, kDoubleRegisters);
     if (isAsyncProduct(dot, chip))
       instructionRegisters = std::max(
           instructionRegisters,

@@ -300,7 +300,7 @@ def test_a_package_of_aotinductor_runs_from_cpp(run, device, tmp_path):
         command = ["c++", "-std=c++20", "runner.cpp", "-o", "runner", *(f"-I{{x}}" for x in include_paths())]
         command += [f"-L{{library_paths()[0]}}", f"-Wl,-rpath,{{library_paths()[0]}},--no-as-needed"]
         building = subprocess.Popen([*command, "-ltorch", "-ltorch_cuda", "-ltorch_cpu", "-lc10"])
-        program = torch.export.export(Model(), (x,))
+        program = torch.export.export(Model(), (x,), strict=True)
         torch._inductor.aoti_compile_and_package(program, package_path="model.pt2", inductor_configs=options)
         assert building.wait() == 0
         print(subprocess.check_output(["./runner", "model.pt2"], text=True))
