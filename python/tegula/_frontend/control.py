@@ -224,7 +224,8 @@ def _trace(before: Variables, assigned: Collection[str], body: Body) -> _Iterati
             break
         outside.update({name: _revise(name, start, last) for name, start, last in misfits})
 
-    for name in end.keys() - outside.keys() - {*FLAGS, RESULT}:
+    # In the order of the source, since that of a later loop's values follows from it.
+    for name in [n for n in end if n not in outside and n not in (*FLAGS, RESULT)]:
         outside[name] = Unusable(
             f"`{name}` was first set inside a loop, and ended with it",
             help="give it a value before the loop",

@@ -153,3 +153,28 @@ def test_importing_loads_nothing_heavy():
     code = "import sys, tegula; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"numpy", "torch", "subprocess", "argparse"} & set(loaded)
+
+
+@tegula.jit
+def reuses_names(out, n):
+    for i in range(n):
+        first, second, third, fourth = i, i, i, i
+    first, second, third, fourth = 1, 2, 3, 4
+    for _ in range(n):
+        first, second, third, fourth = second, third, fourth, first
+    tl.store(out, first)
+
+
+def test_every_process_writes_the_same_tile_ir():
+    code = (
+        "import test_processes as x;"
+        "print(x.reuses_names.warmup(x.np.zeros(1, 'i4'), 5, grid=(1,)).asm['tile'])"
+    )
+    folder = os.path.dirname(__file__)
+    texts = {
+        subprocess.check_output(
+            [sys.executable, "-c", code], cwd=folder, env=os.environ | {"PYTHONHASHSEED": seed}
+        )
+        for seed in "123"
+    }
+    assert len(texts) == 1
