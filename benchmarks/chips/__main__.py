@@ -137,7 +137,12 @@ def main() -> int:
         for name in options.cases or CASES:
             launches = list(CASES[name](target))
             own = min(measure(compile_launch(ours, x, SPECIALIZES=False), "") for x in launches)
-            best = min(y for x in launches for y in try_triton(theirs, target, x) if y.product)
+            rivals = [y for x in launches for y in try_triton(theirs, target, x) if y.product]
+            if not rivals:
+                cells = own.instructions, own.spills, own.product, "does not compile"
+                print(f"| `{target}` | {name} | {' | '.join(map(str, cells))} |", flush=True)
+                continue
+            best = min(rivals)
             misses += own[:2] > best[:2] or own.instructions > _LIMIT * best.instructions
             print(
                 f"| `{target}` | {name} | {own.instructions} / {best.instructions} "

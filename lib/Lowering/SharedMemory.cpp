@@ -2,6 +2,7 @@
 
 #include "Ops.h"
 
+#include "tegula/Analysis/Products.h"
 #include "tegula/Analysis/Scratch.h"
 
 using namespace llvm;
@@ -36,10 +37,32 @@ static unsigned getBytes(Type *element) {
 using VisitAccess =
     function_ref<void(SharedAccess::Kind, Value *, ArrayRef<Index>)>;
 
+/// Has matrices arrive in the order of a product's fragment, since words that
+/// are not in neighbouring registers must be copied there.
+static void followFragment(SharedAccess &access, ArrayRef<Index> fragment,
+                           Index registers) {
+  if (access.kind == SharedAccess::Kind::Vector)
+    return;
+  for (size_t place : seq(std::min(fragment.size(), access.moved.size()))) {
+    Index had = access.moved[place], wanted = fragment[place];
+    if (had == wanted)
+      continue;
+    // The rows can be any; what lies within a row is fixed.
+    if (!(wanted & registers) || !is_contained(access.addressed, had) ||
+        (is_contained(access.moved, wanted) &&
+         !is_contained(access.addressed, wanted)))
+      return;
+    for (Index &bit : concat<Index>(access.moved, access.addressed))
+      bit = bit == had ? wanted : bit == wanted ? had : bit;
+  }
+}
+
 static void forEachAccess(Emitter &e, const RegisterLayout &layout, Value *base,
                           const LinearMap &memory, unsigned bytes, Index round,
-                          bool matrices, VisitAccess visit) {
+                          bool matrices, ArrayRef<Index> fragment,
+                          VisitAccess visit) {
   SharedAccess access = SharedAccess::choose(layout, memory, bytes, matrices);
+  followFragment(access, fragment, layout.getRegisterMask());
   Bases threads = access.addressed;
   threads.append(layout.warps);
   SharedAddresses addresses(e, base, memory, threads, bytes);
@@ -58,6 +81,7 @@ static void write(Emitter &e, ValueList tile, const RegisterLayout &layout,
                   e.spread == 1 && !hasTurn;
   forEachAccess(
       e, layout, base, memory, getBytes(tile[0]->getType()), round, matrices,
+      {},
       [&](SharedAccess::Kind kind, Value *pointer, ArrayRef<Index> elements) {
         Values words = packWords(e.ir, take(tile, layout, elements));
         // The blocks of a spread program each keep a copy of all shared memory.
@@ -82,12 +106,13 @@ void lowering::writeShared(Emitter &e, ValueList tile,
   write(e, tile, layout, base, memory, round, true);
 }
 
-void lowering::readShared(Emitter &e, Values &tile, Type *element,
-                          const RegisterLayout &layout, Value *base,
-                          const LinearMap &memory, Index round) {
+static void read(Emitter &e, Values &tile, Type *element,
+                 const RegisterLayout &layout, Value *base,
+                 const LinearMap &memory, Index round,
+                 ArrayRef<Index> fragment) {
   unsigned bytes = getBytes(element);
   forEachAccess(
-      e, layout, base, memory, bytes, round, e.chip.loadsMatrices,
+      e, layout, base, memory, bytes, round, e.chip.loadsMatrices, fragment,
       [&](SharedAccess::Kind kind, Value *pointer, ArrayRef<Index> elements) {
         unsigned total = bytes * elements.size();
         unsigned wordBytes = std::clamp(4U, bytes, total);
@@ -107,6 +132,12 @@ void lowering::readShared(Emitter &e, Values &tile, Type *element,
         }
         put(tile, layout, elements, unpackWords(e.ir, words, element));
       });
+}
+
+void lowering::readShared(Emitter &e, Values &tile, Type *element,
+                          const RegisterLayout &layout, Value *base,
+                          const LinearMap &memory, Index round) {
+  read(e, tile, element, layout, base, memory, round, {});
 }
 
 /// Where the register to take depends on the thread, each candidate is fetched
@@ -232,10 +263,31 @@ void lowering::lower(Emitter &e, block::ShareOp op) {
   e.set(op, buffer);
 }
 
+/// If a tile is an operand of a product, the elements of its fragment.
+static Bases findFragment(mlir::Value tile, const Chip &chip) {
+  if (!tile.hasOneUse())
+    return {};
+  mlir::OpOperand &use = *tile.use_begin();
+  if (auto turn = dyn_cast<tile::TransposeOp>(use.getOwner()))
+    return map_to_vector<8>(findFragment(turn, chip),
+                            *block::getOperandRelation(turn));
+  std::optional<Product> product = Product::match(use.getOwner(), chip);
+  auto matrix = Matrix(use.getOperandNumber());
+  if (!product || !product->instruction || matrix > Matrix::B)
+    return {};
+  const MatrixInstruction &row = *product->instruction;
+  return follow((matrix == Matrix::A ? row.a : row.b).elements, matrix,
+                block::getAxes(tile.getType()));
+}
+
 void lowering::lower(Emitter &e, block::ReadOp op) {
+  // A chip that has been timed keeps the order in which it was.
+  Bases fragment =
+      e.chip.rates.areMeasured ? Bases() : findFragment(op, e.chip);
   Values tile;
-  readShared(e, tile, e.getType(op.getType()), e.getLayout(op),
-             e.getScalar(op.getSource()), op.getSource().getType().getLayout());
+  read(e, tile, e.getType(op.getType()), e.getLayout(op),
+       e.getScalar(op.getSource()), op.getSource().getType().getLayout(), 0,
+       fragment);
   e.set(op, tile);
 }
 

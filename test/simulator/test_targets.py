@@ -83,6 +83,26 @@ def test_a_wider_instruction_reads_every_8_bit_float(dtype, monkeypatch):
 
 
 @tegula.jit
+def multiply_by_rows(a, b, c, steps):
+    at = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)
+    total = tl.zeros((64, 64), tl.float32)
+    for step in range(steps):
+        total = tl.dot(tl.load(a + step * 4096 + at).T, tl.load(b + step * 4096 + at).T, total)
+    tl.store(c + at, total)
+
+
+def test_fragments_are_read_into_neighbouring_registers(monkeypatch):
+    monkeypatch.setenv("TEGULA_TARGET", "sm_120a")
+    a, b = torch.randint(-4, 5, (2, 3, 64, 64), generator=torch.Generator().manual_seed(0)).half()
+    c = torch.empty(64, 64)
+    ptx = assembly_of(multiply_by_rows[(1,)](a, b, c, 3))
+    assert torch.equal(c, (a.mT.float() @ b.mT.float()).sum(0))
+    reads = "".join(re.findall(r"ldmatrix.*", ptx))
+    fragments = re.findall(r"mma\.sync\S* \{.*?\}, \{(.*?)\}, \{(.*?)\}", ptx)
+    assert fragments and all(words in reads for pair in fragments for words in pair)
+
+
+@tegula.jit
 def pick(x, out, start, n):
     i = tl.arange(0, 64)
     tl.store(out + i, tl.load(x + start + i, mask=i < n, other=-1), mask=i <= n)
