@@ -118,6 +118,20 @@ static Value resize(Value value, unsigned bits, Operation *user) {
       tile::withElement(value.getType(), builder.getIntegerType(bits)), value);
 }
 
+/// The front end fills padding with `int32`'s limits by cutting them from far
+/// larger numbers. Gives that number, or null.
+static Value findWideLimit(Value value) {
+  constexpr int64_t kFar = int64_t(1) << 62;
+  auto cut = value.getDefiningOp<arith::TruncIOp>();
+  Value wide = cut ? cut.getIn() : nullptr;
+  auto splat = wide ? wide.getDefiningOp<tile::SplatOp>() : nullptr;
+  int64_t number =
+      wide ? getConstantInteger(splat ? splat.getSource() : wide).value_or(0)
+           : 0;
+  return number == kFar + INT32_MAX || number == INT32_MIN - kFar ? wide
+                                                                  : nullptr;
+}
+
 LogicalResult Widener::run(func::FuncOp kernel) {
   SmallVector<std::pair<OpOperand *, bool>> uses;
   WalkResult walk = kernel.walk([&](Operation *op) -> WalkResult {
@@ -149,8 +163,10 @@ LogicalResult Widener::run(func::FuncOp kernel) {
     Operation *user = use->getOwner();
     if (!isNarrow(use->get()) && (!isWide || !indexing.isExact(*use)))
       use->set(resize<arith::TruncIOp>(use->get(), 32, user));
-    if (isNarrow(use->get()) && isWide)
-      use->set(resize<arith::ExtSIOp>(use->get(), 64, user));
+    if (isNarrow(use->get()) && isWide) {
+      Value limit = findWideLimit(use->get());
+      use->set(limit ? limit : resize<arith::ExtSIOp>(use->get(), 64, user));
+    }
     if (isa<arith::ExtSIOp>(user) && isWide) {
       user->replaceAllUsesWith(user->getOperands());
       user->erase();

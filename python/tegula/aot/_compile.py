@@ -147,7 +147,10 @@ class _Maker:
             return request.tile_ir.encode()
         # Nothing will check guards for this code, so the hints go into the IR.
         multiples = [leaf.multiple_of for leaf in list_leaves(configuration.arguments)]
-        hinted = request._replace(tile_ir=_native.promise_multiples(request.tile_ir, multiples))
+        hinted = request._replace(
+            tile_ir=_native.promise_multiples(request.tile_ir, multiples),
+            disabled=(*request.disabled, "windows", "window-stores"),  # Nor encode tensor maps.
+        )
         return _variants.build(hinted, None, large_arrays).read(stage)
 
     def make_parts(

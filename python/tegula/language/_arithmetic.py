@@ -270,7 +270,15 @@ def fill_padding(x: tensor, value: Any, axes: Iterable[int] | None = None) -> te
     if not has_padding(x) or (x._has_zero_padding and is_positive_zero(value)):
         return x
     inside = without_padding(None, x.shape, axes)
-    return x if inside is None else where(inside, x, number_as(value, x.dtype))
+    if inside is None:
+        return x
+    if x.dtype != int32 or not isinstance(value, int) or value not in (-(2**31), 2**31 - 1):
+        return where(inside, x, number_as(value, x.dtype))
+    # Beside a large array `x` may be given 64 bits, and the limit must still lie beyond it.
+    wide = stretch_all(number_as(value + (2**62 if value > 0 else -(2**62)), int64), x)[0]
+    return where(
+        inside, x, emit(f"arith.trunci {wide.handle} : {wide.type._ir} to {x.type._ir}", x.type)
+    )
 
 
 def widen_bfloat16(value: Any) -> tensor:

@@ -36,7 +36,10 @@ def test_trials_leave_no_trace(device):
 @pytest.mark.parametrize("blocks", [(64, 128), (512, 128)])
 def test_a_first_launch_is_reset_however_its_configuration_is_chosen(device, blocks):
     for _ in range(2):  # On a GPU, the second finds the first's choice on disk.
-        kernel = tegula.autotune(configs(*blocks), ["n"], reset_to_zero=["total"])(tegula.jit(_add))
+        tuning = tegula.autotune(
+            configs(*blocks), ["n"], reset_to_zero=["total"], restore_value=["x"]
+        )
+        kernel = tuning(tegula.jit(_add))
         total = torch.full([1], 7.0, device=device)
         for expected in (200, 400):
             kernel[grid](torch.ones(200, device=device), total, 200)

@@ -310,6 +310,9 @@ def read_far(x, out, table, stride, FORM: tl.constexpr):
         "sum": tl.sum(c * 0 + stride * 4) + c,
         "cumsum": tl.cumsum(tl.where(c == 0, row * stride, 1)),
         "sort": tl.sort(row * stride + 3 - c),
+        "padded min": tl.min(row * stride + tl.arange(0, 3)) + c,
+        "padded max": c - tl.max(-row * stride - 1 - tl.arange(0, 3)) - 1,
+        "padded sort": tl.sort(row * stride + 5 - tl.arange(0, 6))[:4],
         "float": (row.to(tl.float32) * stride).to(tl.int32) + c,
         "bucket": (row * 1103515245 % 2 + 16) * stride + c,
     }[FORM]
@@ -318,7 +321,7 @@ def read_far(x, out, table, stride, FORM: tl.constexpr):
 
 @pytest.mark.parametrize(
     "form",
-    "<<,>>,|,^,&,& argument,~,abs,loaded,unsigned row,max,sum,cumsum,sort,float,bucket,^ tile,child".split(
+    "<<,>>,|,^,&,& argument,~,abs,loaded,unsigned row,max,sum,cumsum,sort,float,bucket,^ tile,child,padded min,padded max,padded sort".split(
         ","
     ),
 )

@@ -31,7 +31,7 @@ from tiles import DEVICE, TORCH_TYPES
 FILE_NAME = "<random kernel>"
 PARENT = """
 def parent({parameters}, count, rows):
-    tl.launch(kernel, (count // rows, rows), {parameters}, num_warps={warps})
+    tl.launch(kernel, (count // rows, rows), {arguments}, num_warps={warps})
 """
 
 
@@ -52,7 +52,13 @@ def _device_inputs():
 
 def _define_kernel(program):
     """A function that takes the grid, and then what a launch does."""
-    parent = PARENT.format(parameters=", ".join(PARAMETERS), warps=program.num_warps)
+    # A parent that hands on a large array has a large launch, whether or not the child reads it.
+    body = program.source.partition("):")[2]
+    unused = [name for name in ("far", "near") if not re.search(rf"\b{name}\b", body)]
+    arguments = ", ".join("in_int8" if name in unused else name for name in PARAMETERS)
+    parent = PARENT.format(
+        parameters=", ".join(PARAMETERS), arguments=arguments, warps=program.num_warps
+    )
     source = f"{program.source}\n{parent}"
     linecache.cache[FILE_NAME] = (0, None, source.splitlines(keepends=True), FILE_NAME)
     scope = {"tl": tl, "MIDDLE": MIDDLE, "FAR_STRIDE": FAR_STRIDE, "Swizzle": Swizzle}
