@@ -153,11 +153,11 @@ TEST(Staging, APinnedLayoutMayBreakVectors) {
   auto load = kernel.getOp<tile::LoadOp>("tile");
   // Rows of 128 bytes, whose vectors are swizzled by the row.
   EXPECT_EQ(getSharedLayout(load)(64), 64U ^ 8U);
-  EXPECT_TRUE(canCopyThroughPointers(load));
+  EXPECT_TRUE(canCopyThroughPointers(load, kernel.settings.getChip()));
   EXPECT_TRUE(fillsWithZeros(load));
   load->setAttr(tile::kSharedOffsetsAttr,
                 Builder(load).getDenseI32ArrayAttr(
                     {1, 2, 4, 8, 16, 32, 65, 128, 256, 512}));
   EXPECT_EQ(getSharedLayout(load)(64), 65U);
-  EXPECT_FALSE(canCopyThroughPointers(load));
+  EXPECT_FALSE(canCopyThroughPointers(load, kernel.settings.getChip()));
 }
