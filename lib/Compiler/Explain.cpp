@@ -165,7 +165,8 @@ void Reader::readProduct(Operation *op) {
   facts["layout"] = describe(layout);
   facts["accumulator_registers"] = product.countRegisters(Matrix::C);
   facts["shared_operands"] =
-      llvm::count_if(op->getOperandTypes(), llvm::IsaPred<block::BufferType>);
+      llvm::count_if(op->getOperands().take_front(2).getTypes(),
+                     llvm::IsaPred<block::BufferType>);
   facts["operand_bytes"] = tile::getElementBytes(
       block::getTile(product.getOperand(Matrix::B).getType()));
   facts["warp_copies"] = 1U << llvm::count(layout.warps, 0);

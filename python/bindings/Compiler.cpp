@@ -177,6 +177,9 @@ void python::bindCompiler(py::module_ &module) {
       .def_property_readonly(
           "is_measured",
           [](const Chip &chip) { return chip.rates.areMeasured; })
+      .def_property_readonly(
+          "shared_bytes_per_cycle",
+          [](const Chip &chip) { return chip.rates.sharedBytes; })
       .def("get_register_limit", &Chip::getRegisterLimit)
       .def("count_fitting_stages", countFittingStages)
       .def("count_resident", &Chip::countResident);

@@ -203,6 +203,26 @@ def test_every_target(chip, monkeypatch):
 
 
 @tegula.jit
+def block_scaled(a, b, scales, c, K):
+    r, total = tl.arange(0, 128)[:, None], tl.zeros((128, 128), tl.float32)
+    for start in range(0, K, 128):
+        at = r * K + start + tl.arange(0, 128)[None, :]
+        scale = tl.load(scales + r * (K // 32) + start // 32 + tl.arange(0, 4)[None, :])
+        left, right = tl.load(a + at), tl.load(b + at).T
+        total = tl.dot_scaled(left, scale, "e4m3", right, scale, "e4m3", total)
+    tl.store(c + r * 128 + r.T, total)
+
+
+@pytest.mark.parametrize("target", ["sm_90a", "sm_100a", "sm_120a", "gfx950"])
+def test_a_scaled_dot(target, monkeypatch):
+    monkeypatch.setenv("TEGULA_TARGET", target)
+    types = tl.float8e4nv, tl.float8e4nv, tl.uint8, tl.float32
+    report = report_of(block_scaled.warmup(*types, 4096, grid=(1,)))
+    assert {tuple(op["extents"]) for op in facts_of(report, "multiply")} == {(128, 128, 128)}
+    assert report["prediction"]["operations"] == 2 * 128 * 128 * 4096
+
+
+@tegula.jit
 def _total(row):
     return tl.sum(tl.softmax(row, 0))
 

@@ -14,7 +14,7 @@ Facts = dict[str, Any]
 Place = tuple[str, int, int]
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_VECTOR_BYTES = 16
+_VECTOR_BYTES, _ALL_BANKS_BYTES = 16, 128
 _ACCESSES = {"load": "load", "async_copy": "load", "store": "store", "atomic": "atomic"}
 _WINDOWS = {"tma_load": "load", "tma_store": "store"}
 _BY_DATA = "bank conflicts depend on the data"
@@ -206,7 +206,8 @@ class Reader:
 
     def _problems(self, op: Facts) -> Iterator[tuple[str, str, str, Remedy | None]]:
         for access in op["shared"]:
-            if access["ways"] > 1:
+            # Conflicts are counted for 32 banks. A chip that has more may not meet the mildest.
+            if access["ways"] > max(self._chip.shared_bytes_per_cycle / _ALL_BANKS_BYTES, 1):
                 yield (
                     "banks",
                     f"{'writing to' if access['writes'] else 'reading from'} shared memory has "
