@@ -3,6 +3,7 @@ have no instruction of the newer kinds in a form that no witness has."""
 
 import functools
 import re
+import subprocess
 import types
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import pytest
 
 import triton_kernels
 from by_triton import compile_launch
+from tegula.runtime._toolchain import nvidia
 from test_triton import BF16, E4M3, E5M2, F32, WITNESSES
 
 _FORM = re.compile(
@@ -105,7 +107,9 @@ WITNESS_OF = {"sm_103a": "sm_100a", "sm_110a": "sm_100a", "sm_121a": "sm_120a"}
 
 
 @pytest.mark.parametrize(("target", "uses", "function", "options"), CASES)
-def test_forms_are_right_and_witnessed(target, uses, function, options, kernels, monkeypatch):
+def test_forms_are_right_and_witnessed(
+    target, uses, function, options, kernels, monkeypatch, tmp_path
+):
     monkeypatch.setenv("TEGULA_TARGET", target)
     monkeypatch.setenv("TEGULA_DISABLE", "restage")  # Even the smallest loops are pipelined.
     launched = []
@@ -119,4 +123,8 @@ def test_forms_are_right_and_witnessed(target, uses, function, options, kernels,
     assert list_forms(kernel.asm["llir"]) <= list_witnessed(WITNESS_OF.get(target, target))
     *_, binary = kernel.asm.values()
     assert binary.startswith(b"\x7fELF")
-    assert not [remark for remark in kernel.remarks if "ptxas" in str(remark)]
+    if "ptx" in kernel.asm:
+        (source := tmp_path / "kernel.ptx").write_text(kernel.asm["ptx"])
+        ptxas = nvidia.get_ptxas(target, nvidia.get_cuda()).path
+        command = [ptxas, f"-arch={target}", source, "-o", tmp_path / "kernel.cubin"]
+        assert subprocess.run(command, capture_output=True, check=True).stderr == b""
