@@ -26,16 +26,27 @@ static Bases findCommonRun(const RegisterLayout &from, const RegisterLayout &to,
   return tile::getElementBytes(tile) << longest.size() >= 4 ? longest : Bases();
 }
 
+/// Whether `ldmatrix` is to read the result. Only that leaves an operand's
+/// words in the order of its fragments; a chip that has been timed keeps its
+/// way.
+static bool wantsFragments(Operation *op, const Chip &chip) {
+  return !chip.rates.areMeasured && isa<block::ConvertOp>(op) &&
+         llvm::any_of(op->getUses(), [](OpOperand &use) {
+           return isa<block::MultiplyOp>(use.getOwner()) &&
+                  use.getOperandNumber() < 2;
+         });
+}
+
 Conversion tegula::planConversion(Operation *op, const RegisterLayout &from,
                                   const RegisterLayout &to, Type tile,
                                   const Chip &chip) {
   unsigned room = block::getNumber(op, block::kRoomAttr) / op->getNumOperands();
-  return Conversion::plan(from, to, tile::getElementBytes(tile),
-                          chip.storesMatrices, chip.loadsMatrices,
-                          chip.loadsMatrices && chip.warpSize == 32
-                              ? Bases()
-                              : findCommonRun(from, to, tile),
-                          room ? room : ~0U);
+  return Conversion::plan(
+      from, to, tile::getElementBytes(tile),
+      chip.storesMatrices && !wantsFragments(op, chip), chip.loadsMatrices,
+      chip.loadsMatrices && chip.warpSize == 32 ? Bases()
+                                                : findCommonRun(from, to, tile),
+      room ? room : ~0U);
 }
 
 Partials Partials::plan(Operation *op, unsigned axis) {
