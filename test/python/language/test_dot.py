@@ -143,6 +143,19 @@ def test_dot_scaled(left, right, packs_k):
     assert_same(compute(product, a, a_scale, b.T, b_scale), expected)
 
 
+@pytest.mark.parametrize("format", ["e2m1", "e5m2"])
+@pytest.mark.parametrize(("depth", "group"), [(128, 32), (96, 32), (96, 48)])
+def test_dot_scaled_of_odd_sizes_with_scales_on_one_side(depth, group, format):
+    (a, x), (b, y) = (microscaled(rows, depth, format, True, rows) for rows in (100, 144))
+    scales = integers((144, depth // group), 125, 129, torch.uint8)
+
+    def product(a, b, scales):
+        return tl.dot_scaled(a, None, format, b.T, scales, format)
+
+    factors = scales.view(torch.float8_e8m0fnu).float().repeat_interleave(group, 1)
+    assert_same(compute(product, a, b, scales, num_warps=8), x @ (y * factors).T)
+
+
 @pytest.mark.parametrize("is_left", [True, False])
 @pytest.mark.parametrize("other", ["bf16", "fp16"])
 def test_every_e2m1_byte_under_the_extreme_scales(other, is_left):
