@@ -272,12 +272,28 @@ static bool isPersistentByHand(func::FuncOp kernel) {
   });
 }
 
+/// To TMA, a row of a sector or less costs as much as a line of the cache.
+static Observations priceShortRows(const Staging &staging,
+                                   const Workload &workload) {
+  constexpr double kSectorBytes = 32, kLineBytes = 128;
+  Observations priced;
+  for (const StagedLoad &each : staging.loads) {
+    Type tile = each.load->getResultTypes()[0];
+    double rowBytes = double(tile::getElementBytes(tile)) *
+                      tile::getShape(tile)[block::getAccess(each.load).getAxis()];
+    if (each.usesTma() && rowBytes <= kSectorBytes)
+      (priced.demands[each.load] = workload.getDemand(each.load)).bytes *=
+          kLineBytes / rowBytes;
+  }
+  return priced;
+}
+
 void Planner::addCandidates(const Staging &staging,
                             std::vector<Candidate> &all) {
   recordTransfers({&staging, 0});
   Footprint footprint(kernel, staging, stores, settings);
   Workload workload(kernel, settings);
-  TimeModel model(kernel, workload);
+  TimeModel model(kernel, workload, priceShortRows(staging, workload));
   RegisterNeed need = countRegisters(kernel, workload);
   if (staging.loads.empty())
     need.peak += kLoadRegisters;
