@@ -272,6 +272,18 @@ static bool isPersistentByHand(func::FuncOp kernel) {
   });
 }
 
+/// Whether a producer would have so few iterations to run ahead in that a
+/// chain of products gains more from its registers and its warps' turns.
+static bool isBriefChain(func::FuncOp kernel, const Staging &staging) {
+  constexpr int64_t kFewIterations = 8;
+  unsigned dots = 0;
+  kernel.walk([&](tile::DotOp) { ++dots; });
+  return dots > 1 && llvm::all_of(staging.loads, [](const StagedLoad &each) {
+           return !each.loop || countIterations(each.loop).value_or(
+                                    kFewIterations + 1) <= kFewIterations;
+         });
+}
+
 /// To TMA, a row of a sector or less costs as much as a line of the cache.
 static Observations priceShortRows(const Staging &staging,
                                    const Workload &workload) {
@@ -279,8 +291,9 @@ static Observations priceShortRows(const Staging &staging,
   Observations priced;
   for (const StagedLoad &each : staging.loads) {
     Type tile = each.load->getResultTypes()[0];
-    double rowBytes = double(tile::getElementBytes(tile)) *
-                      tile::getShape(tile)[block::getAccess(each.load).getAxis()];
+    double rowBytes =
+        double(tile::getElementBytes(tile)) *
+        tile::getShape(tile)[block::getAccess(each.load).getAxis()];
     if (each.usesTma() && rowBytes <= kSectorBytes)
       (priced.demands[each.load] = workload.getDemand(each.load)).bytes *=
           kLineBytes / rowBytes;
@@ -302,6 +315,8 @@ void Planner::addCandidates(const Staging &staging,
       [&](tile::DotOp dot) { hasAsyncProducts |= isAsyncProduct(dot, chip); });
   double aloneWeight =
       isPersistentByHand(kernel) ? 1 - kAloneWeight : kAloneWeight;
+  double briefPenalty =
+      staging.countProducerWarps() && isBriefChain(kernel, staging) ? 1.2 : 1;
   DenseMap<Operation *, const StagedLoad *> stagedLoads;
   for (const StagedLoad &each : staging.loads)
     stagedLoads[each.load] = &each;
@@ -333,7 +348,8 @@ void Planner::addCandidates(const Staging &staging,
             [&](Operation *load) { return countSlots(*stagedLoads[load]); });
         candidate.cost = std::pow(candidate.estimate.crowded, 1 - aloneWeight) *
                          std::pow(candidate.estimate.alone, aloneWeight) *
-                         getPenalty(candidate, hasAsyncProducts, chip);
+                         getPenalty(candidate, hasAsyncProducts, chip) *
+                         briefPenalty;
         all.push_back(candidate);
       }
     }
