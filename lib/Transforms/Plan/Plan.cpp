@@ -284,10 +284,10 @@ static bool isBriefChain(func::FuncOp kernel, const Staging &staging) {
          });
 }
 
-/// To TMA, a row of a sector or less costs as much as a line of the cache.
+/// To TMA, a row of a sector or less costs at least as much as two sectors.
 static Observations priceShortRows(const Staging &staging,
                                    const Workload &workload) {
-  constexpr double kSectorBytes = 32, kLineBytes = 128;
+  constexpr double kSectorBytes = 32;
   Observations priced;
   for (const StagedLoad &each : staging.loads) {
     Type tile = each.load->getResultTypes()[0];
@@ -296,7 +296,7 @@ static Observations priceShortRows(const Staging &staging,
         tile::getShape(tile)[block::getAccess(each.load).getAxis()];
     if (each.usesTma() && rowBytes <= kSectorBytes)
       (priced.demands[each.load] = workload.getDemand(each.load)).bytes *=
-          kLineBytes / rowBytes;
+          2 * kSectorBytes / rowBytes;
   }
   return priced;
 }
