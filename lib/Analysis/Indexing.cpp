@@ -128,6 +128,15 @@ static std::optional<int64_t> findConstant(Operation *op, Ranges &ranges) {
   return std::nullopt;
 }
 
+/// A hash that is divided by so little would be too large for any table.
+static bool dividesLittle(Operation *op, Ranges &ranges) {
+  constexpr int64_t kMostBits = 7;
+  if (!isa<arith::DivSIOp, arith::ShRSIOp>(op))
+    return false;
+  std::optional<int64_t> by = findConstant(op, ranges);
+  return by && *by <= (isa<arith::DivSIOp>(op) ? 1 << kMostBits : kMostBits);
+}
+
 static bool multiplies(Value value) {
   return isNarrow(value) &&
          isa_and_nonnull<arith::MulIOp, arith::ShLIOp>(value.getDefiningOp());
@@ -163,13 +172,14 @@ void Indexing::findHashes(func::FuncOp kernel) {
                    arith::ExtSIOp, arith::ExtUIOp, arith::BitcastOp>(op))
         data.insert(result);
   });
+  Ranges ranges;
   followBackward(offsets, [&](OpOperand &use) {
-    return keepsSize(use) && !readsHighBits(use.getOwner());
+    Operation *op = use.getOwner();
+    return keepsSize(use) && (!readsHighBits(op) || dividesLittle(op, ranges));
   });
   followForward(scaled, keepsSize);
   followForward(data, keepsWidth);
 
-  Ranges ranges;
   kernel.walk([&](Operation *op) {
     if (op->getNumResults() != 1 || !isNarrow(op->getResult(0)) ||
         offsets.contains(op->getResult(0)))

@@ -213,6 +213,21 @@ def test_a_hash_of_data_still_wraps(large):
 
 
 @tegula.jit
+def read_nibbles(x, out, row, STRIDE: tl.constexpr):
+    i = tl.arange(0, 4)
+    tl.store(out + i, tl.load(x + (row * STRIDE + i) // 2))
+    tl.store(out + 4 + i, tl.load(x + ((row * STRIDE + i) >> 1)))
+
+
+def test_a_large_odd_stride_that_is_halved_is_no_hash(large):
+    row, stride = 2050, 2**20 + 1
+    large[row * stride // 2 :][:2] = torch.tensor([3, 5])
+    out = torch.zeros(8, dtype=torch.int8, device=DEVICE)
+    read_nibbles[(1,)](large, out, row, stride)
+    assert out.tolist() == [3, 3, 5, 5] * 2
+
+
+@tegula.jit
 def describe_offsets(x, out, stride):
     i = tl.program_id(0) * stride + tl.arange(0, 4)
     tl.store(x + i, 1)
