@@ -15,6 +15,7 @@ from tegula.language._types import bfloat16, block_type, dtype, float16, float32
 
 _PRECISIONS = ("tf32", "ieee", "tf32x3", "bf16x3", "bf16x6")
 _TF32_BITS = -(1 << 13)  # The bits of a float32 that tf32 keeps.
+_BF16_BITS, _LARGEST_BF16 = -1 << 16, float.fromhex("0x1.fep127")
 _SHORTEST_FP8_STEP = 32
 
 
@@ -31,7 +32,9 @@ def _terms(x: tensor, precision: str) -> list[tensor]:
         high = reinterpret((bits_of(x) + (-_TF32_BITS >> 1)) & _TF32_BITS, float32)
         high = where(high - high == 0, high, x)  # Rounding must not overflow, or lose a NaN.
         return [high, x - high]
-    terms = [to(x, bfloat16)]
+    # Rounding must not overflow. What is cut off goes to the next term.
+    cut = reinterpret(bits_of(x) & _BF16_BITS, float32)
+    terms = [to(where((x > _LARGEST_BF16) | (x < -_LARGEST_BF16), cut, x), bfloat16)]
     for _ in range(1 if precision == "bf16x3" else 2):
         x = x - to(terms[-1], float32)
         terms.append(to(x, bfloat16))

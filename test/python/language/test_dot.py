@@ -79,6 +79,14 @@ def test_split_products_keep_an_infinity(precision):
     assert_same(compute(lambda a, b: tl.dot(a, b, input_precision=precision), a, b), a @ b)
 
 
+@pytest.mark.parametrize("precision", ["tf32x3", "bf16x3", "bf16x6"])
+def test_split_products_of_the_least_float_stay_finite(precision):
+    a, b = torch.zeros(16, 16), torch.full((16, 16), 0.5)
+    a[3, 5], b[5, 1] = torch.finfo(torch.float32).min, 0
+    actual = compute(lambda a, b: tl.dot(a, b, input_precision=precision), a, b)
+    torch.testing.assert_close(actual.cpu(), (a @ b).cpu(), rtol=1e-3, atol=0)
+
+
 def test_a_limit_on_imprecise_accumulation_protects_small_products():
     a, b = torch.zeros(64, 128), torch.ones(128, 16)
     a[:, :32], a[:, 32:] = 448, 2**-6
