@@ -223,6 +223,18 @@ def test_general_variants_serve_what_was_never_met(service, x):
     assert service.scale[grid](x, x, 1024).asm["plan"] == fast.asm["plan"]
 
 
+def test_a_size_of_one_is_served_by_code_for_any_size(service, x):
+    service.start_recording()
+    service.scale[grid](x, x, 1024, num_warps=2)
+    service.warm("--general")
+    service.start_frozen()
+    general = service.scale[grid](x[1:], x, 1001, num_warps=2)
+    for _ in range(2):
+        assert service.scale[grid](x[1:], x, 1, num_warps=2).hash == general.hash
+    with pytest.raises(tegula.FrozenError, match="num_warps"):
+        service.scale[grid](x, x, 1)
+
+
 def test_a_process_can_freeze_itself_after_warming_up(service, x, monkeypatch):
     service.start()
     kernel = service.scale[grid](x, x, 1024)

@@ -1,6 +1,7 @@
 """From a kernel and the types of its arguments to a binary."""
 
 from tegula.runtime._compiler.building import Build, Builder, is_frozen
+from tegula.runtime._compiler.causes import list_new_ones
 from tegula.runtime._compiler.diagnostics import check_tile_ir, word_remarks
 from tegula.runtime._compiler.options import OPTIONS, Options, check_target
 from tegula.runtime._compiler.positions import unquote
@@ -29,6 +30,7 @@ __all__ = [
     "check_tile_ir",
     "flatten",
     "is_frozen",
+    "list_new_ones",
     "make_request",
     "make_sample",
     "parse_type",

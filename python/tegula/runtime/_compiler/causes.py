@@ -64,13 +64,27 @@ def remember(request: Request, key: str) -> None:
     _remembered.setdefault(request.key_prefix, {})[key] = request.describe()
 
 
-def among_requests(request: Request) -> str:
-    """Judged by the kernel of the same name whose types, constants and options come closest."""
+def _describe_relatives(request: Request, most: int | None = None) -> list[Mapping[str, str]]:
     known = dict(_remembered.get(request.key_prefix, {}))
-    for key in _cache.list_keys(request.key_prefix)[:_MAX_RELATIVES]:
+    for key in _cache.list_keys(request.key_prefix)[:most]:
         if key not in known and (entry := next(_cache.read(key), None)):
             known[key] = entry.facts["description"]
-    if not known:
+    return list(known.values())
+
+
+def list_new_ones(request: Request) -> list[str]:
+    """The arguments of 1 that alone set this request apart from one that has been compiled."""
+    wanted, found = request.describe(), []
+    for other in _describe_relatives(request):
+        names = [name for name, value in wanted.items() if other.get(name) != value]
+        if names and all((wanted[name], other.get(name)) == ("1", "i32") for name in names):
+            found.append(names)
+    return min(found, key=len, default=[])
+
+
+def among_requests(request: Request) -> str:
+    """Judged by the kernel of the same name whose types, constants and options come closest."""
+    if not (known := _describe_relatives(request, _MAX_RELATIVES)):
         return "it has not been compiled before"
 
     def differ(other: Mapping[str, str]) -> list[str]:
@@ -80,5 +94,5 @@ def among_requests(request: Request) -> str:
             if other.get(name) != value
         ]
 
-    differences = min(map(differ, known.values()), key=len)
+    differences = min(map(differ, known), key=len)
     return "; ".join(differences) or "its source, or something of Python's that it reads, is new"

@@ -34,6 +34,8 @@ class Family:
         self.kernels: list[CompiledKernel] = []
         self.front_end_seconds = 0.0
         self.has_read_cache = False
+        # In frozen mode, what serves a family that has no code.
+        self.substitute: Launcher | None = None
 
 
 class Launcher:
@@ -49,7 +51,7 @@ class Launcher:
         slots: Iterable[Slot],
         emit: Callable[[Sequence[Any], Sequence[Any], executors.Executor], Family],
     ) -> None:
-        slots = list(slots)
+        self._slots = slots = list(slots)
         self._function = function
         self._names = [slot.name for slot in slots]
         self._emit = emit
@@ -64,11 +66,11 @@ class Launcher:
         self._families.clear()
         self.dispatcher.forget()
 
-    def _launch_again(
+    def _relaunch(
         self, grid: Any, args: Sequence[Any], options: Mapping[str, Any], stream: int | None
-    ) -> None:
+    ) -> CompiledKernel:
         options = {name: value for name, value in options.items() if name not in self._names}
-        self.launch(grid, *args, **options, _stream=stream)
+        return self.launch(grid, *args, **options, _stream=stream)
 
     def _launch_slowly(
         self,
@@ -85,6 +87,11 @@ class Launcher:
             )
             family = self._find_family(key, arguments, executor)
             kernel: CompiledKernel | None
+            if is_frozen and (other := self._find_substitute(family)):
+                count = len(self._names)
+                options = dict(zip(_compiler.OPTIONS, arguments[count:], strict=True))
+                options["_warmup"] = is_warmup
+                return other._relaunch(values.grid, arguments[:count], options, stream)
             if is_frozen:
                 kernel = self._find_frozen(family, values)
             elif not (kernel := _native.select_variant(family.kernels, values, False)):
@@ -125,6 +132,21 @@ class Launcher:
         if old and old.request == family.request:
             family.kernels, family.has_read_cache = old.kernels, old.has_read_cache
         return family
+
+    def _find_substitute(self, family: Family) -> Launcher | None:
+        """An integer of 1 is a constant, but code that takes any value of it will do."""
+        if family.substitute or family.kernels or _compiler.Builder(family.request).list_cached():
+            return family.substitute
+        ones = _compiler.list_new_ones(family.request)
+        if any(slot.specializes and slot.name in ones for slot in self._slots):
+            slots = [
+                slot._replace(
+                    specializes=slot.specializes and slot.name not in ones, is_variadic=False
+                )
+                for slot in self._slots
+            ]
+            family.substitute = Launcher(self._function, slots, self._emit)
+        return family.substitute
 
     def _find_frozen(self, family: Family, values: _native.LaunchValues) -> CompiledKernel:
         """A variant that is right will do. All are read at once, so that it is the best there is."""
@@ -183,7 +205,7 @@ class Launcher:
         return kernel
 
     def _wrap(self, family: Family, build: _compiler.Build) -> CompiledKernel:
-        kernel = CompiledKernel(family.request, build, self._launch_again)
+        kernel = CompiledKernel(family.request, build, self._relaunch)
         if knobs.compilation.listener:
             source = hooks.Source(self._function, family.declared)
             hooks.tell_listener(source, kernel, family.front_end_seconds)
