@@ -329,6 +329,10 @@ scf::ForOp scheduler::runLate(scf::ForOp loop, const Ops &tail) {
   IRMapping head, last;
   cut.bindState(steady.getResults(), head, last);
   cut.clone(builder, last, /*takesTail=*/true);
+  // After the last iteration, there is none to refill a slot for.
+  for (Operation *op : tail)
+    if (auto fill = dyn_cast<block::FillOp>(op); fill && fill.getCondition())
+      last.lookup(op)->erase();
   for (auto [index, yielded] : llvm::enumerate(loop.getYieldedValues()))
     exit.setOperand(index, cut.isOfTail(yielded) ? last.lookup(yielded)
                                                  : steady.getResult(index));
