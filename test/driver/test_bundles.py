@@ -32,7 +32,11 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("bundles")
     common = {"grid": "cdiv(stream, BLOCK), max(2, 1)", "output": folder}
     aot.compile(scale, signature="*fp32,i32,fp32,512", targets=["sm_90a", "sm_80"], **common)
-    aot.compile(scale, signature="*fp16:16,u8,fp64,64", targets=["sm_90a"], name="half", **common)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TEGULA_DISABLE", "gang")  # So that the driver sees the grid as it is given.
+        aot.compile(
+            scale, signature="*fp16:16,u8,fp64,64", targets=["sm_90a"], name="half", **common
+        )
     return folder
 
 
@@ -240,6 +244,7 @@ def by_blocks(meta):
 @pytest.fixture
 def tune(driver, tmp_path, monkeypatch):
     """The configuration that comes closest to four programs wins."""
+    monkeypatch.setenv("TEGULA_DISABLE", "gang")  # So that the driver sees a block for each.
 
     def bench(call, quantiles, **budget):
         call()
