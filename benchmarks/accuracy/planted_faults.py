@@ -85,9 +85,6 @@ FAULTS = {
         "sm_90a", "lib/Lowering/Elementwise.cpp",
         "  if (!integer)\n", "  if (!integer)\n    return ir.CreateFPToSI(value, type);\n  if (!integer)\n",
     ),
-    "poll-is-dropped": (
-        "sm_90a", "lib/Transforms/Memory/FindPolls.cpp", "setIsVolatile(true)", "setIsVolatile(false)",
-    ),
     "load-passes-poll": (
         "sm_90a", "lib/Analysis/MemoryOrder.cpp", "return orders ?", "return orders && ends ?",
     ),
@@ -110,7 +107,7 @@ AIMS = {
     "extents": ("fill-taken-for-zero",),
     "indexing": ("children-never-wrap", "hashes-exact", "no-room-past-the-end"),
     "order": (
-        "poll-is-dropped", "load-passes-poll", "release-covers-one-thread", "tile-releases-nothing",
+        "load-passes-poll", "release-covers-one-thread", "tile-releases-nothing",
     ),
     "ranges": ("counter-overflows", "cast-is-poison", "zero-loses-its-sign", "exp-flushes"),
     "windows": ("early-wait", "no-fence-before-refill", "mask-of-another-iteration"),

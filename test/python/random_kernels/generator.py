@@ -6,7 +6,7 @@ from random_kernels.statements import EXACT, MAX_ELEMENTS, Value, on_axis
 
 # For each analysis, the statements that try it hardest. A program that is aimed at it has just one.
 AIMS = {
-    "contiguity": ("copy", "copy", "unpack", "promised", "loaded_start"),
+    "contiguity": ("copy", "copy", "unpack", "promised", "loaded_start", "across_zero"),
     "ranges": ("copy", "stream", "count_trips", "odd_numbers"),
     "aliasing": ("traffic", "traffic", "traffic", "passes"),
     "order": ("relay",),

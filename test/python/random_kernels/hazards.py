@@ -98,6 +98,12 @@ class Hazards(Rows):
         mask = self.pick("", "", f", mask={i} < 400 + {start}")
         self.store(self.define(f"tl.load({base} + {i}{mask})", type, (extent,)))
 
+    def across_zero(self):
+        """Remainders and quotients truncate, so their runs break where the index is negative."""
+        extent, start = self.pick(256, 1024), self.pick("-a", "pid * 16 - 64", "c - 128")
+        at = f"({start} + tl.arange(0, {extent})) {self.pick('%', '//')} {self.pick(8, 16, 'b')}"
+        self.store(self.define(f"tl.load(in_int32 + MIDDLE + {at})", "int32", (extent,)))
+
     def lookups(self):
         """A loop gathers from a table, which it may change."""
         size, extent = self.pick(16, 64, 512), self.pick(32, 256)
