@@ -20,24 +20,30 @@ constexpr int64_t kAlignedBytes = 16;
 static bool comesFromMemory(Value value, Operation *user) {
   Slice slice(user->getParentOfType<func::FuncOp>());
   slice.add(value);
-  return llvm::any_of(slice.getOps(), llvm::IsaPred<tile::LoadOp, tile::AtomicOp>);
+  return llvm::any_of(slice.getOps(),
+                      llvm::IsaPred<tile::LoadOp, tile::AtomicOp>);
 }
 
 /// Takes the window's promise for what no guard could show, if the rest may be
 /// aligned too.
 static void takePromise(tile::WindowOp window, Contiguity &contiguity) {
-  int64_t elementBytes = tile::getElementBytes(tile::getPointeeTile(window.getBase().getType()));
-  SmallVector<std::pair<OpOperand *, int64_t>> promised = {{&window.getBaseMutable(), kAlignedBytes}};
+  int64_t elementBytes =
+      tile::getElementBytes(tile::getPointeeTile(window.getBase().getType()));
+  SmallVector<std::pair<OpOperand *, int64_t>> promised = {
+      {&window.getBaseMutable(), kAlignedBytes}};
   for (OpOperand &stride : llvm::drop_end(window.getStridesMutable()))
     promised.push_back({&stride, kAlignedBytes / elementBytes});
   llvm::erase_if(promised, [&](auto each) {
     return contiguity.isMultiple(each.first->get(), each.second).isPossible();
   });
-  if (!llvm::all_of(promised, [&](auto each) { return comesFromMemory(each.first->get(), window); }))
+  if (!llvm::all_of(promised, [&](auto each) {
+        return comesFromMemory(each.first->get(), window);
+      }))
     return;
   OpBuilder builder(window);
   for (auto [operand, factor] : promised)
-    operand->set(tile::HintOp::create(builder, window.getLoc(), tile::HintKind::EachMultipleOf,
+    operand->set(tile::HintOp::create(builder, window.getLoc(),
+                                      tile::HintKind::EachMultipleOf,
                                       operand->get(), factor, nullptr));
 }
 
