@@ -77,7 +77,7 @@ def draw(panels: dict[str, dict[str, Row]]) -> str:
 
 
 def tabulate(rows: dict[str, Row]) -> str:
-    lines = ["| Case | µs | Against Triton | Beside a bound |", "|---|---|---|---|"]
+    lines = ["| Case | µs | Against Triton | Against a library or a copy |", "|---|---|---|---|"]
     for name, row in rows.items():
         name = name.removeprefix("yardstick.")
         lines.append(f"| `{name}` | {row.us:.0f} | {row.speedup:.2f}x | {row.share} |")
