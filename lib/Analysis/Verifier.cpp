@@ -318,6 +318,17 @@ LogicalResult Verifier::verifyPlace(Operation *op) {
   return success();
 }
 
+static LogicalResult verifyHasMbarrier(block::CommitProductsOp commit) {
+  for (Operation *op = commit; op; op = op->getParentOp())
+    if (Block *block = op->getBlock())
+      for (auto allocation : block->getOps<block::AllocateColumnsOp>())
+        if (allocation->isBeforeInBlock(op) &&
+            commit.getAwait() < allocation.getAwaits())
+          return success();
+  return commit.emitOpError(
+      "names an await that no `allocate_columns` before it has");
+}
+
 LogicalResult Verifier::verify(Operation *op) {
   auto kernel = dyn_cast<func::FuncOp>(op);
   if (kernel ? failed(verifyPlan(kernel))
@@ -339,6 +350,8 @@ LogicalResult Verifier::verify(Operation *op) {
     return failure();
   if (isa<tile::DotOp, block::MultiplyOp, block::StartMultiplyOp>(op))
     return verifyProduct(op);
+  if (auto commit = dyn_cast<block::CommitProductsOp>(op))
+    return verifyHasMbarrier(commit);
   if (auto load = dyn_cast<block::TmaLoadOp>(op))
     return verifyBoxes(op, load.getWindow(), load.getBuffer().getType());
   if (auto store = dyn_cast<block::TmaStoreOp>(op);

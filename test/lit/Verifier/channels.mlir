@@ -25,6 +25,18 @@ func.func @columns() {
 
 // -----
 
+module attributes {block.target = "sm_100a"} {
+  func.func @commit() {
+    block.allocate_columns 32 awaits 1
+    // expected-error @+1 {{names an await that no `allocate_columns` before it has}}
+    block.commit_products for 1
+    block.free_columns
+    return
+  }
+}
+
+// -----
+
 func.func @scheduled() {
   // expected-error @+1 {{this pass comes before --schedule}}
   block.await pending 0
