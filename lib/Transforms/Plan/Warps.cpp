@@ -20,7 +20,7 @@ static bool seesThreads(Operation *op) {
 static unsigned countNeed(func::FuncOp kernel, const Settings &settings) {
   planner::recordInstructions(kernel, settings);
   // This says which operands stay in shared memory.
-  planner::Footprint(kernel, {}, {}, settings);
+  planner::Footprint footprint(kernel, {}, {}, settings);
   return countRegisters(kernel, Workload(kernel, settings)).peak;
 }
 
