@@ -1,5 +1,7 @@
 """Compiles a launch with Triton, for a GPU that is not there, and adapts it to the simulator."""
 
+import functools
+import multiprocessing
 import re
 
 import torch
@@ -47,7 +49,14 @@ def compile_launch(
         triton.knobs.runtime.add_stages_inspection_hook = _stop_at_llvm
         triton.knobs.amd.use_async_copy = loads_to_lds
         triton.knobs.amd.use_buffer_ops = uses_buffers
-        compiled = kernel.warmup(*arguments, grid=grid, **options)
+        warm_up = functools.partial(kernel.warmup, *arguments, grid=grid, **options)
+        if target.startswith("gfx"):
+            # Triton keeps the conversions of the first AMD chip that a process compiles for.
+            # So a child compiles, and leaves the code in the cache.
+            child = multiprocessing.get_context("fork").Process(target=warm_up)
+            child.start()
+            child.join()
+        compiled = warm_up()
     metadata = compiled.metadata
 
     values, maps = [], []

@@ -82,6 +82,9 @@ started.wait()
 
 def test_ctrl_c_stops_a_simulation_and_the_next_one_works(tmp_path):
     text = """
+import signal
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits SIG_IGN.
+
 @tegula.jit
 def count(out, n):
     total = 1

@@ -64,7 +64,7 @@ static Expression makeRandom(std::mt19937 &random, int depth) {
   if (depth == 0)
     return static_cast<int>(random() % 5) - 2;
   if (op < Op::Wrap32)
-    return Expression::leaf(op, op == Op::Multiprocessors ? 0 : random() % 3);
+    return Expression::leaf(op, op >= Op::Multiprocessors ? 0 : random() % 3);
   Expression lhs = makeRandom(random, depth - 1);
   if (op == Op::Wrap32)
     return Expression::wrap32(lhs);
