@@ -78,7 +78,7 @@ def row_sums(x, out, steps):
 def test_the_grid_changes_no_bit(kernel):
     x = normal((32, 512)).to(DEVICE)
     outs = torch.zeros(2, 512, device=DEVICE)
-    large = 5000 if kernel is recurrence else 8
+    large = 20000 if kernel is recurrence else 8
     variants = [kernel[(grid,)](x, out, 32) for grid, out in zip((4, large), outs, strict=True)]
     assert_same(*outs)
     assert variants[0] is not variants[1]
