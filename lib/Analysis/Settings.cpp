@@ -232,7 +232,9 @@ bool Settings::rely(const Proof &proof) {
 
 bool Settings::prefersAtMost(const Expression &a, const Expression &b) {
   bool isTrue = holds(isAtMost(a, b));
-  noteMiss(isTrue ? isAtMost(b + 1, a) : isAtMost(a, b));
+  // Whoever forbids specialising wants few variants, so the first one stays.
+  if (opaque.empty())
+    noteMiss(isTrue ? isAtMost(b + 1, a) : isAtMost(a, b));
   return isTrue;
 }
 

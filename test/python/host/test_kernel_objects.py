@@ -102,6 +102,12 @@ def test_do_not_specialize_bounds_the_variants(keyword, sizes):
     assert count(tegula.jit(_rows, **{keyword: ["sizes"]})) == 1 < count(tegula.jit(_rows))
 
 
+def test_a_kernel_that_is_not_specialised_has_one_variant_for_all_grids():
+    kernel = tegula.jit(_rows, do_not_specialize=["sizes"])
+    variants = [kernel.warmup(tl.float32, tl.float32, (100,), grid=(m,)) for m in (1, 4096, 20000)]
+    assert len({variant.hash for variant in variants}) == 1
+
+
 def test_an_array_need_not_be_specialised_on_its_alignment(device):
     kernel = tegula.jit(put.fn, do_not_specialize_on_alignment=["out"])
     out = torch.zeros(1024, dtype=torch.int32, device=device)
