@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
 import types
 from importlib.machinery import ModuleSpec
-from typing import Any
+from typing import Any, NoReturn
 
 from tegula._torch import mutations, when_imported
 from tegula._triton import binding, exporting, modules
@@ -52,12 +53,20 @@ def _adapt_torch(module: Any) -> None:
     module.identify_mutated_tensors = mutations.identify_mutated_tensors
 
 
+def _refuse(module: str, name: str) -> NoReturn:
+    missing = _NOT_PROVIDED.get(f"{module}.{name}", "it; docs/triton.md lists what it has")
+    raise AttributeError(
+        f"module {module!r} has no attribute {name!r}: `triton` is answered by Tegula here, "
+        f"which does not provide {missing}"
+    )
+
+
 def _add_module(name: str, contents: dict[str, Any], folder: str) -> None:
     module = sys.modules[name] = types.ModuleType(name)
     module.__spec__ = ModuleSpec(name, None, origin=os.path.join(folder, "triton.py"))
     module.__spec__.submodule_search_locations = module.__path__ = []
     module.__file__ = module.__spec__.origin
-    vars(module).update(contents)
+    vars(module).update({"__getattr__": functools.partial(_refuse, name)} | contents)
     parent, _, child = name.rpartition(".")
     if parent:
         vars(sys.modules[parent]).setdefault(child, module)

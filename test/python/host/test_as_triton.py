@@ -22,6 +22,19 @@ def run(tmp_path, device):
     return run
 
 
+def test_a_missing_name_says_that_tegula_lacks_it(run):
+    output = run("""
+        import triton
+        for owner, name in (triton.testing, "set_gpu_clock"), (triton, "profiler"):
+            try:
+                getattr(owner, name)
+            except AttributeError as error:
+                print(error)
+    """)
+    assert "answered by Tegula" in output[0]
+    assert output[1].endswith("does not provide Proton")
+
+
 def test_a_program_for_triton_runs_and_so_do_its_children(run, nvidia):
     assert run("""
         import importlib.metadata, subprocess, sys
