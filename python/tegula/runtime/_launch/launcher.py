@@ -87,6 +87,8 @@ class Launcher:
             )
             family = self._find_family(key, arguments, executor)
             kernel: CompiledKernel | None
+            if is_frozen and not family.has_read_cache:
+                self._read_cache(family)
             if is_frozen and (other := self._find_substitute(family)):
                 count = len(self._names)
                 options = dict(zip(_compiler.OPTIONS, arguments[count:], strict=True))
@@ -135,7 +137,7 @@ class Launcher:
 
     def _find_substitute(self, family: Family) -> Launcher | None:
         """An integer of 1 is a constant, but code that takes any value of it will do."""
-        if family.substitute or family.kernels or _compiler.Builder(family.request).list_cached():
+        if family.substitute or family.kernels:
             return family.substitute
         ones = _compiler.list_new_ones(family.request)
         if any(slot.specializes and slot.name in ones for slot in self._slots):
@@ -148,21 +150,24 @@ class Launcher:
             family.substitute = Launcher(self._function, slots, self._emit)
         return family.substitute
 
+    def _read_cache(self, family: Family) -> None:
+        """All variants are read at once, so that a frozen launch gets the best there is."""
+        builder = _compiler.Builder(family.request)
+        known = {kernel.hash for kernel in family.kernels}
+        for build in builder.list_cached():
+            if build.hash not in known:
+                known.add(build.hash)
+                family.kernels.append(self._wrap(family, builder.use(build)))
+        family.has_read_cache = True
+
     def _find_frozen(self, family: Family, values: _native.LaunchValues) -> CompiledKernel:
-        """A variant that is right will do. All are read at once, so that it is the best there is."""
-        kernel: CompiledKernel | None = None
-        if family.has_read_cache:
-            kernel = _native.select_variant(family.kernels, values, True)
+        """A variant that is right will do."""
+        kernel: CompiledKernel | None = _native.select_variant(family.kernels, values, True)
         if kernel is None:
-            builder = _compiler.Builder(family.request)
-            known = {kernel.hash for kernel in family.kernels}
-            for build in builder.list_cached():
-                if build.hash not in known:
-                    known.add(build.hash)
-                    family.kernels.append(self._wrap(family, builder.use(build)))
-            family.has_read_cache = True
+            self._read_cache(family)  # It may have been warmed further.
             if (kernel := _native.select_variant(family.kernels, values, True)) is None:
-                raise builder.refuse(values, [kernel._build for kernel in family.kernels])
+                builds = [kernel._build for kernel in family.kernels]
+                raise _compiler.Builder(family.request).refuse(values, builds)
         return kernel
 
     def _add_variant(
