@@ -10,5 +10,6 @@ tegula_library(TegulaCodegen
   AMD/Libraries.cpp
   AMD/Linker.cpp
   AMD/VectorPhis.cpp
+  NVIDIA/ForwardCopies.cpp
   NVIDIA/Ptxas.cpp
   LINKS TegulaCompiler TegulaRuntime ${TEGULA_LLVM_ARCHIVES})

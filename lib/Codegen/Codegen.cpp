@@ -83,19 +83,20 @@ void codegen::initializeLLVM() {
     LLVMInitializeNVPTXTarget();
     LLVMInitializeNVPTXTargetMC();
     LLVMInitializeNVPTXAsmPrinter();
+    forwardCopiesInPtx();
+    auto set = [](StringRef option, StringRef value) {
+      cl::getRegisteredOptions().lookup(option)->addOccurrence(0, "", value);
+    };
     // Pointers to shared memory take 32 bits. Accesses arrive vectorised, and
     // looking for more takes time quadratic in the kernel's length.
-    for (StringRef option :
-         {"nvptx-short-ptr", "disable-nvptx-load-store-vectorizer"})
-      cl::getRegisteredOptions().lookup(option)->addOccurrence(0, "", "true");
+    set("nvptx-short-ptr", "true");
+    set("disable-nvptx-load-store-vectorizer", "true");
     // So does straight-line strength reduction, which finds nothing to reduce.
-    cl::getRegisteredOptions()
-        .lookup("opt-disable")
-        ->addOccurrence(0, "", "slsr");
+    set("opt-disable", "slsr");
     // Scalar evolution would sort a long product's factors at each step.
-    cl::getRegisteredOptions()
-        .lookup("scalar-evolution-huge-expr-threshold")
-        ->addOccurrence(0, "", "256");
+    set("scalar-evolution-huge-expr-threshold", "256");
+    // The coalescer would visit a long chain of accumulators at each link.
+    set("large-interval-freq-threshold", "8");
     install_bad_alloc_error_handler(
         [](void *, const char *, bool) { throw std::bad_alloc(); });
     install_fatal_error_handler(

@@ -7,6 +7,8 @@
 
 #include "tegula/Simulator/Markers.h"
 
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicInst.h"
 #include "llvm/IR/Module.h"
@@ -23,9 +25,10 @@ constexpr StringRef kLibraryPasses =
 
 /// Nothing here hoists out of loops: an address kept in a register for a whole
 /// loop may cause a spill, and only ptxas knows when.
-constexpr StringRef kKernelPasses =
-    "always-inline,globaldce,"
-    "function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,adce)";
+constexpr StringRef kSharingPasses =
+    "always-inline,globaldce,function(sroa,early-cse)";
+constexpr StringRef kTidyingPasses =
+    "function(instcombine<no-verify-fixpoint>,simplifycfg,adce)";
 
 /// Libraries are written in C, where an overflow is undefined. In a kernel it
 /// wraps, and must not take a mask or a store with it.
@@ -37,6 +40,25 @@ static void defineOverflows(Function &function) {
         call && is_contained({Intrinsic::abs, Intrinsic::ctlz, Intrinsic::cttz},
                              call->getIntrinsicID()))
       call->setArgOperand(1, ConstantInt::getFalse(function.getContext()));
+  }
+}
+
+/// At each branch, LLVM visits every use of its condition. So once many have
+/// tested the same one, the others get a copy that it cannot see through.
+static void hideCommonConditions(Function &function) {
+  constexpr unsigned kMostBranches = 64;
+  DenseMap<Value *, unsigned> branches;
+  for (BasicBlock &block : function) {
+    auto *branch = dyn_cast<BranchInst>(block.getTerminator());
+    if (!branch || !branch->isConditional() ||
+        ++branches[branch->getCondition()] <= kMostBranches)
+      continue;
+    IRBuilder<> ir(branch);
+    auto *type = FunctionType::get(ir.getInt1Ty(), ir.getInt1Ty(), false);
+    branch->setCondition(
+        ir.CreateCall(InlineAsm::get(type, "mov.pred $0, $1;", "=b,b",
+                                     /*hasSideEffects=*/true),
+                      branch->getCondition()));
   }
 }
 
@@ -94,9 +116,16 @@ void tegula::codegen::optimize(Module &module, TargetMachine &machine) {
     functions.invalidate(kernel, PreservedAnalyses::none());
   }
 
-  ModulePassManager kernelPasses;
-  cantFail(builder.parsePassPipeline(kernelPasses, kKernelPasses));
-  kernelPasses.run(module, modules);
+  auto run = [&](StringRef pipeline) {
+    ModulePassManager passes;
+    cantFail(builder.parsePassPipeline(passes, pipeline));
+    passes.run(module, modules);
+  };
+  run(kSharingPasses);
+  if (module.getTargetTriple().isNVPTX())
+    for (Function &function : module)
+      hideCommonConditions(function);
+  run(kTidyingPasses);
   for (Function &kernel : module)
     if (kernel.getCallingConv() == CallingConv::AMDGPU_KERNEL)
       amd::separateLdsLoads(kernel);

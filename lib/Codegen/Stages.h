@@ -32,6 +32,8 @@ struct KernelError : llvm::ErrorInfo<KernelError> {
 
 /// Safe to call again.
 void initializeLLVM();
+/// Adds a pass to NVPTX's back end.
+void forwardCopiesInPtx();
 
 llvm::Error linkLibrary(llvm::Module &module,
                         std::unique_ptr<llvm::Module> library);

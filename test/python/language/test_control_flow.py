@@ -267,6 +267,25 @@ def test_a_kernel_returns_from_a_loop_over_tiles():
 
 
 @tegula.jit
+def many_loops(x, out, n):
+    i = tl.arange(0, 1024)
+    total = tl.zeros((1024,), tl.int32)
+    for step in tl.static_range(80):
+        for j in range(n):
+            total += tl.load(x + i + j * step, mask=i < 1000)
+    tl.store(out + i, total)
+
+
+@pytest.mark.parametrize("n", [0, 3])
+def test_many_loops_with_one_bound_and_one_mask(n):
+    x, expected = integers((2048,), 0, 9), torch.zeros(1024).int()
+    for step in range(80):
+        for j in range(n):
+            expected[:1000] += x[j * step :][:1000]
+    assert_same(launch(many_loops, (1,), x, expected - 1, n)[1], expected)
+
+
+@tegula.jit
 def length_of_run(x, n):
     i = 0
     while tl.condition(tl.load(x + i) > 0, disable_licm=True):
