@@ -101,6 +101,21 @@ static LogicalResult foldMaskOfSelect(arith::CmpIOp compare,
   return success();
 }
 
+/// `tile * a * b` is `tile * (a * b)`, with one product for all elements.
+static LogicalResult gatherUniformFactors(arith::MulIOp outer,
+                                          PatternRewriter &rewriter) {
+  auto inner = outer.getLhs().getDefiningOp<arith::MulIOp>();
+  if (!inner || !inner->hasOneUse() || isUniform(inner.getLhs()) ||
+      !inner.getRhs().getDefiningOp<tile::SplatOp>() ||
+      !outer.getRhs().getDefiningOp<tile::SplatOp>())
+    return failure();
+  rewriter.replaceOpWithNewOp<arith::MulIOp>(
+      outer, inner.getLhs(),
+      arith::MulIOp::create(rewriter, outer.getLoc(), inner.getRhs(),
+                            outer.getRhs()));
+  return success();
+}
+
 static LogicalResult accumulateInDot(tile::DotOp dot,
                                      PatternRewriter &rewriter) {
   if (!dot->hasOneUse() || (!matchPattern(dot.getAddend(), m_Zero()) &&
@@ -266,6 +281,7 @@ void tegula::simplify(func::FuncOp kernel, Settings &settings) {
   patterns.add(foldUnitIota)
       .add(foldSplitOfJoin)
       .add(foldMaskOfSelect)
+      .add(gatherUniformFactors)
       .add(accumulateInDot);
   addFloatPatterns(patterns, kernel);
   addPagePatterns(patterns);

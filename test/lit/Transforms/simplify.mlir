@@ -49,3 +49,16 @@ func.func @unserved_eight_bit_factors_are_widened(%x: tensor<16x16xf8E5M2FNUZ>, 
   %d = tile.dot %x, %x, %sum : tensor<16x16xf8E5M2FNUZ>, tensor<16x16xf8E5M2FNUZ> -> tensor<16x16xf32>
   return %d : tensor<16x16xf32>
 }
+
+// CHECK-LABEL: func @uniform_factors_meet_as_scalars
+// CHECK-NEXT:    %[[BOTH:.*]] = arith.muli %arg1, %arg2 : i32
+// CHECK-NEXT:    %[[TILE:.*]] = tile.splat %[[BOTH]]
+// CHECK-NEXT:    arith.muli %arg0, %[[TILE]]
+// CHECK-NEXT:    return
+func.func @uniform_factors_meet_as_scalars(%k: tensor<8xi32>, %a: i32, %b: i32) -> tensor<8xi32> {
+  %x = tile.splat %a : tensor<8xi32>
+  %y = tile.splat %b : tensor<8xi32>
+  %inner = arith.muli %k, %x : tensor<8xi32>
+  %outer = arith.muli %inner, %y : tensor<8xi32>
+  return %outer : tensor<8xi32>
+}
