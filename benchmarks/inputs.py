@@ -1,4 +1,4 @@
-"""Makes the inputs of cases: on the GPU, or on the host when launches are only recorded."""
+"""Makes the inputs of cases: on the GPU, or on the host when launches are recorded or simulated."""
 
 from typing import Any
 
@@ -9,14 +9,14 @@ BF16, F16, F32, FP8 = torch.bfloat16, torch.float16, torch.float32, torch.float8
 # A recording keeps the contents of small arrays only, so larger ones stay unwritten.
 MOST_RECORDED_FLOATS = 1 << 10
 
-_device = "cuda"
+_device, _writes_all = "cuda", True
 # Sizes are drawn from the host's own generator, and must be the same as with a GPU.
 _generator: torch.Generator | None = None
 
 
-def use_host() -> None:
-    global _device, _generator
-    _device, _generator = "cpu", torch.Generator()
+def use_host(writes_all: bool = False) -> None:
+    global _device, _generator, _writes_all
+    _device, _generator, _writes_all = "cpu", torch.Generator(), writes_all
 
 
 def device() -> str:
@@ -24,7 +24,7 @@ def device() -> str:
 
 
 def _is_read(x: Tensor) -> bool:
-    return _device == "cuda" or bool(x.numel() <= MOST_RECORDED_FLOATS)
+    return _writes_all or bool(x.numel() <= MOST_RECORDED_FLOATS)
 
 
 def randn(*shape: int, dtype: Any = BF16, scale: float = 1.0, grad: bool = False) -> Tensor:

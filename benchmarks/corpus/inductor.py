@@ -6,6 +6,7 @@ it writes then runs on the host's tensors, with the libraries' work left out.
 
 import contextlib
 import functools
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 from unittest import mock
@@ -68,7 +69,9 @@ def _backend(graph: Any, inputs: Sequence[Any], options: Any = None) -> Any:
     return compile_fx.compile_fx(graph, inputs, _compile_for_gpu, config_patches=options)
 
 
-def run(make: Callable[[], Work], note: Callable[..., None]) -> None:
+def run(make: Callable[[], Work], note: Callable[..., None], computes: bool = False) -> None:
+    """With `computes`, the launches get the values that they would on a GPU."""
+
     def launch(tuner: Any, *args: Any, stream: Any) -> None:
         for config in suites.spread(tuner.configs):
             given, grid = tuner._interpret_args_grid(args, config)
@@ -107,6 +110,14 @@ def run(make: Callable[[], Work], note: Callable[..., None]) -> None:
         (interface.Worker, {"get_device_properties": cuda.get_device_properties}),
         (CachingAutotuner, {"run": launch, "precompile": ignore}),
     ]
+    if computes:
+        usual = flex_attention._apply_kernel_options
+
+        def keep_totals(*args: Any) -> Any:  # On the host, torch plans for no backward pass.
+            return {**usual(*args), "OUTPUT_LOGSUMEXP": True}
+
+        patches.append((flex_attention, {"_apply_kernel_options": keep_totals}))
+        patches.append((sys.modules[__name__], {"_SkipLibraries": contextlib.nullcontext}))
     with contextlib.ExitStack() as stack:
         for owner, values in patches:
             stack.enter_context(mock.patch.multiple(owner, **values))

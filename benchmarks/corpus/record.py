@@ -5,7 +5,7 @@ import contextlib
 import ctypes
 import functools
 import gc
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -82,17 +82,8 @@ class _Recorder:
         self._write_kernel = functools.cache(
             lambda kernel: corpus.add_kernel(kernel.__name__, extract.extract(kernel))
         )
-
-        def tune(tuner: Any, *args: Any, **kwargs: Any) -> None:
-            tuner.nargs = dict(zip(tuner.arg_names, args, strict=False))
-            for config in suites.spread(tuner.prune_configs(kwargs)):
-                tuner.fn.run(*args, **kwargs, **config.all_kwargs())
-
         self._simulate = JITFunction.run
-        Autotuner.run = tune
-        JITFunction.run = lambda *args, **kwargs: self.note(*args, **kwargs)
-        for kind in (JITFunction, Autotuner, Heuristics):  # The native launch skips `run`.
-            kind.__getitem__ = KernelInterface.__getitem__
+        intercept(self.note)
 
     def note(
         self, function: Any, *args: Any, grid: Any, warmup: bool = False, **kwargs: Any
@@ -159,11 +150,25 @@ def _pretend_to_have_an_h100() -> None:
     )
 
 
+def intercept(note: Callable[..., None]) -> None:
+    """Gives `note` each launch, and one for each configuration that an autotuner would try."""
+
+    def tune(tuner: Any, *args: Any, **kwargs: Any) -> None:
+        tuner.nargs = dict(zip(tuner.arg_names, args, strict=False))
+        for config in suites.spread(tuner.prune_configs(kwargs)):
+            tuner.fn.run(*args, **kwargs, **config.all_kwargs())
+
+    _pretend_to_have_an_h100()
+    Autotuner.run = tune
+    JITFunction.run = lambda *args, **kwargs: note(*args, **kwargs)
+    for kind in (JITFunction, Autotuner, Heuristics):  # The native launch skips `run`.
+        kind.__getitem__ = KernelInterface.__getitem__
+
+
 def record(corpus: Corpus, patterns: Sequence[str]) -> None:
     """Other cases that the corpus has stay in it."""
     corpus.folder.mkdir(parents=True, exist_ok=True)
     inputs.use_host()
-    _pretend_to_have_an_h100()
     recorder = _Recorder(corpus)
     cases = [*(f"causes.{name}" for name in causes.LAUNCHES), *suites.list_cases()]
     for case in suites.select(cases, patterns):

@@ -20,10 +20,13 @@ from benchmarks.inputs import (
     size,
 )
 
-B, T, H, D = 4, 4096, 16, 128
+D = 128
+# Sequences, their length, and heads.
+Sizes = tuple[int, int, int]
+SIZES = 4, 4096, 16
 
 
-def make_qkv(shape: tuple[int, ...] = (B, T, H, D)) -> list[Tensor]:
+def make_qkv(*shape: int) -> list[Tensor]:
     return [randn(*shape, grad=True) for _ in range(3)]
 
 
@@ -39,9 +42,9 @@ def training(forward: Call, *inputs: Tensor) -> Work:
 
 @case("gated_delta_forward", cost=30, trains=False)
 @case("gated_delta_train", cost=90, trains=True)
-def gated_delta(trains: bool) -> Work:
+def gated_delta(trains: bool, sizes: Sizes = SIZES) -> Work:
     op = load("fla.ops.gated_delta_rule").chunk_gated_delta_rule
-    inputs = *make_qkv(), decay(B, T, H), rand(B, T, H, dtype=BF16, grad=True)
+    inputs = *make_qkv(*sizes, D), decay(*sizes), rand(*sizes, dtype=BF16, grad=True)
 
     def forward() -> Any:
         return op(*inputs, use_qk_l2norm_in_kernel=True)
@@ -52,30 +55,31 @@ def gated_delta(trains: bool) -> Work:
 
 
 @case("kda_train", cost=100)
-def kda() -> Work:
+def kda(sizes: Sizes = SIZES) -> Work:
     op = load("fla.ops.kda").chunk_kda
-    inputs = *make_qkv(), decay(B, T, H, D), rand(B, T, H, dtype=BF16, grad=True)
+    inputs = *make_qkv(*sizes, D), decay(*sizes, D), rand(*sizes, dtype=BF16, grad=True)
     return training(lambda: op(*inputs, use_qk_l2norm_in_kernel=True), *inputs)
 
 
 @case("gla_train", cost=80)
-def gla() -> Work:
+def gla(sizes: Sizes = SIZES) -> Work:
     op = load("fla.ops.gla").chunk_gla
-    inputs = *make_qkv(), decay(B, T, H, D, dtype=BF16)
+    inputs = *make_qkv(*sizes, D), decay(*sizes, D, dtype=BF16)
     return training(lambda: op(*inputs), *inputs)
 
 
 @case("retention_train", cost=50)
-def retention() -> Work:
+def retention(sizes: Sizes = (4, 4096, 8)) -> Work:
     op = load("fla.ops.retention").chunk_retention
-    inputs = make_qkv((B, T, 8, 256))
+    inputs = make_qkv(*sizes, 256)
     return training(lambda: op(*inputs), *inputs)
 
 
 @case("rwkv7_train", cost=90)
-def rwkv7(shape: tuple[int, ...] = (B, T, 32, 64)) -> Work:
+def rwkv7(sizes: Sizes = (4, 4096, 32)) -> Work:
     op = load("fla.ops.rwkv7").chunk_rwkv7
-    r, k, v = make_qkv(shape)
+    shape = *sizes, 64
+    r, k, v = make_qkv(*shape)
     w, unit = (
         rand(*shape, low=-0.6, high=0, dtype=BF16, grad=True),
         F.normalize(randn(*shape), dim=-1),
@@ -95,9 +99,9 @@ def gated_delta_decode(batch: int = 128) -> Work:
 
 
 @case("norm_gate_train", cost=20)
-def norm_gate() -> Work:
+def norm_gate(sizes: Sizes = SIZES) -> Work:
     op = load("fla.modules.norm.fused_norm_gate").rms_norm_gated
-    x, gate, _ = make_qkv()
+    x, gate, _ = make_qkv(*sizes, D)
     weight = randn(D, grad=True)
     return Work(
         with_backward(lambda: op(x, gate, weight, None), x, gate, weight), None, 8 * size(x)
@@ -105,9 +109,10 @@ def norm_gate() -> Work:
 
 
 @case("short_conv_train", cost=20)
-def short_conv() -> Work:
+def short_conv(sizes: Sizes = SIZES) -> Work:
     op = load("fla.modules.causal_conv1d.ops").causal_conv1d
-    x, weight = randn(B, T, H * D, grad=True), randn(H * D, 4, grad=True)
+    batch, length, heads = sizes
+    x, weight = randn(batch, length, heads * D, grad=True), randn(heads * D, 4, grad=True)
     return Work(
         with_backward(lambda: op(x, weight, activation="silu")[0], x, weight), None, 5 * size(x)
     )

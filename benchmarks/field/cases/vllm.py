@@ -116,10 +116,10 @@ def vision_attention(batch: int = 8, length: int = 2048, heads: int = 16, d: int
 
 
 @case("mla_decode")
-def mla_decode(batch: int = 64, heads: int = 16, splits: int = 4) -> Work:
+def mla_decode(batch: int = 64, heads: int = 16, splits: int = 4, length: int = 4096) -> Work:
     """DeepSeek-V3 on one of eight GPUs."""
     module = load(f"{ATTENTION}.triton_decode_attention")
-    keys = ragged(batch, 4096)
+    keys = ragged(batch, length)
     pages = -(-max(keys) // 16)
     q, cache = randn(batch, heads, 576), randn(batch * pages, 16, 1, 576)
     table, lengths = ints(torch.randperm(batch * pages).view(batch, pages)), ints(keys)
@@ -282,9 +282,9 @@ def block_matmul(m: int, n: int, k: int) -> Work:
 
 
 @case("group_quant_fp8")
-def group_quant() -> Work:
+def group_quant(tokens: int = 8192) -> Work:
     module = load(f"{LAYERS}.quantization.utils.fp8_utils")
-    x = randn(8192, 7168 + 128)[:, :7168]  # Whole rows would go to a CUDA kernel.
+    x = randn(tokens, 7168 + 128)[:, :7168]  # Whole rows would go to a CUDA kernel.
     return Work(
         lambda: module.per_token_group_quant_fp8(x, 128, use_ue8m0=False), None, x.numel() * 3
     )
@@ -385,14 +385,14 @@ def gumbel(batch: int = 256) -> Work:
 
 
 @case("gated_delta_prefill", cost=30)
-def gated_delta(batch: int = 8) -> Work:
+def gated_delta(batch: int = 8, length: int = 1024, heads: int = 16) -> Work:
     """Qwen3-Next. vLLM's copy of flash-linear-attention has block pointers."""
     module = load(f"{LAYERS}.fla.ops.chunk")
-    lengths = ragged(batch, 1024)
+    lengths = ragged(batch, length)
     n, offsets = sum(lengths), starts(lengths)
-    q, k, v = randn(1, n, 16, 128), randn(1, n, 16, 128), randn(1, n, 32, 128)
-    g, beta = rand(1, n, 32, low=-0.1, high=0), rand(1, n, 32, dtype=BF16)
-    state = randn(batch, 32, 128, 128, dtype=F32)
+    q, k, v = randn(1, n, heads, 128), randn(1, n, heads, 128), randn(1, n, 2 * heads, 128)
+    g, beta = rand(1, n, 2 * heads, low=-0.1, high=0), rand(1, n, 2 * heads, dtype=BF16)
+    state = randn(batch, 2 * heads, 128, 128, dtype=F32)
     return Work(
         lambda: module.chunk_gated_delta_rule(
             q, k, v, g, beta, None, state, True, offsets, use_qk_l2norm_in_kernel=True

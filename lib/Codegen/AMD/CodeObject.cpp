@@ -48,6 +48,7 @@ static Expected<std::string> assemble(StringRef text, StringRef chip) {
       &problemStream);
 
   MCTargetOptions options;
+  options.MCFatalWarnings = true;
   std::unique_ptr<MCRegisterInfo> registers(target.createMCRegInfo(triple));
   std::unique_ptr<MCAsmInfo> syntax(
       target.createMCAsmInfo(*registers, triple, options));

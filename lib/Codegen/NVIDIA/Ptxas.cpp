@@ -34,7 +34,8 @@ Expected<Binary> tegula::codegen::assemblePtx(std::string_view ptx,
   cubin->localBytes = findLargest(cubin->log, "([0-9]+) bytes stack frame");
   cubin->spilledBytes = findLargest(cubin->log, "([0-9]+) bytes spill stores");
   for (StringRef line : split(cubin->log, '\n'))
-    if (size_t start = line.find("(C75"); start != StringRef::npos)
+    if (size_t start = std::min(line.find("warning"), line.find("(C75"));
+        start != StringRef::npos)
       cubin->advisories.push_back(line.substr(start).str());
   return cubin;
 }
