@@ -8,6 +8,7 @@
 #include "llvm/IR/DiagnosticPrinter.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
+#include "llvm/IR/OptBisect.h"
 #include "llvm/IR/Verifier.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
@@ -73,6 +74,25 @@ private:
   std::string problems;
 };
 
+/// Leaves out the passes of the back end that take quadratic time.
+/// Straight-line strength reduction finds nothing to reduce. The others are
+/// only slow with a great many blocks, and ptxas repeats them.
+struct PassGate : OptPassGate {
+  explicit PassGate(const Module &module)
+      : isHuge(module.getTargetTriple().isNVPTX() &&
+               any_of(module, [](const Function &function) {
+                 return function.size() > 1000;
+               })) {}
+
+  bool isEnabled() const override { return true; }
+  bool shouldRunPass(StringRef name, StringRef) const override {
+    return name != "slsr" &&
+           !(isHuge && is_contained({"loop-reduce", "machine-cse"}, name));
+  }
+
+  bool isHuge;
+};
+
 } // namespace
 
 void codegen::initializeLLVM() {
@@ -91,8 +111,6 @@ void codegen::initializeLLVM() {
     // looking for more takes time quadratic in the kernel's length.
     set("nvptx-short-ptr", "true");
     set("disable-nvptx-load-store-vectorizer", "true");
-    // So does straight-line strength reduction, which finds nothing to reduce.
-    set("opt-disable", "slsr");
     // Scalar evolution would sort a long product's factors at each step.
     set("scalar-evolution-huge-expr-threshold", "256");
     // The coalescer would visit a long chain of accumulators at each link.
@@ -125,6 +143,8 @@ static std::string emitAssembly(Module &module, TargetMachine &machine) {
   dropMarkers(module);
   SmallString<0> buffer;
   raw_svector_ostream stream(buffer);
+  PassGate gate(module);
+  module.getContext().setOptPassGate(gate);
   legacy::PassManager passes;
   machine.addPassesToEmitFile(passes, stream, nullptr,
                               CodeGenFileType::AssemblyFile);
