@@ -152,3 +152,18 @@ def test_a_factor_is_read_in_longer_runs_than_its_writers_hold(monkeypatch):
     kernel = tiled_kernels._matmul[(1,)](0, a, b, c, 256, 128, 128, **sizes)
     assert c.eq(128).all()
     assert set(re.findall(r"ds_read\w*_(b\d+)", assembly_of(kernel))) <= {"b64", "b128"}
+
+
+def test_a_tuner_skips_more_warps_than_the_chip_has(monkeypatch):
+    monkeypatch.setenv("TEGULA_TARGET", "gfx950")
+
+    @tegula.jit
+    def count(x):
+        tl.store(x + tl.arange(0, 64), tl.arange(0, 64))
+
+    x = torch.zeros(64, dtype=torch.int32)
+    with pytest.raises(tegula.OutOfResources, match="threads: the kernel needs 2048"):
+        count[(1,)](x, num_warps=32)
+    configs = [tegula.Config({}, num_warps=warps) for warps in (32, 16)]
+    tegula.autotune(configs, key=[])(count)[(1,)](x)
+    assert x.tolist() == list(range(64))

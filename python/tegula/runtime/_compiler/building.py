@@ -179,6 +179,9 @@ class Builder:
         self, sample: _native.LaunchValues | None, large_arrays: bool, tools: dict[str, Any]
     ) -> Build:
         start, request = time.perf_counter(), self.request
+        chip = next(chip for chip in _native.get_chips() if chip.name == request.target)
+        if (threads := request.options.num_warps * chip.warp_size) > chip.max_threads:
+            raise OutOfResources(threads, chip.max_threads, "threads")
         options = _make_native_options(request, sample, large_arrays)
         if self._dumps:
             options.dump_folder = _make_dump_folder(request, self.key)
