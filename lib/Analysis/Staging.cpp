@@ -6,13 +6,14 @@
 using namespace mlir;
 using namespace tegula;
 
-LinearMap tegula::getBoxLayout(tile::LoadOp load, const Window &window) {
+LinearMap tegula::getBoxLayout(tile::LoadOp load, const Window &window,
+                               unsigned banks) {
   Axes axes = block::getAxes(load.getType());
   unsigned bytes = tile::getElementBytes(load.getType());
   unsigned inner = block::getAccess(load).getAxis();
   unsigned covered = window.given.isPossible() ? window.extents[inner] : 0;
   return SwizzledBoxes::widest(axes, inner, bytes, covered)
-      .getLayout(axes, bytes);
+      .getLayout(axes, bytes, banks);
 }
 
 std::optional<LinearMap> tegula::getPinnedLayout(tile::LoadOp load) {
@@ -26,8 +27,9 @@ std::optional<LinearMap> tegula::getPinnedLayout(tile::LoadOp load) {
   return memory.isInvertible() ? std::optional(memory) : std::nullopt;
 }
 
-LinearMap tegula::getSharedLayout(tile::LoadOp load, const Window &window) {
-  return getPinnedLayout(load).value_or(getBoxLayout(load, window));
+LinearMap tegula::getSharedLayout(tile::LoadOp load, const Window &window,
+                                  unsigned banks) {
+  return getPinnedLayout(load).value_or(getBoxLayout(load, window, banks));
 }
 
 bool tegula::keepsVectors(tile::LoadOp load) {
@@ -43,15 +45,14 @@ bool tegula::keepsVectors(tile::LoadOp load) {
 }
 
 block::AccessAttr tegula::getCopyAccess(tile::LoadOp load, const Chip &chip) {
-  constexpr unsigned kMaxCopyBytes = 16;
   block::AccessAttr access = block::getAccess(load);
   unsigned bytes = tile::getElementBytes(load.getType());
   if (!keepsVectors(load) || access.getWidth() * bytes < kMinCopyBytes)
     return nullptr;
   if (!chip.copiesWholeWarps)
     return access;
-  // Such copies come in two sizes, and need a vector for every lane.
-  for (unsigned width : {kMaxCopyBytes / bytes, kMinCopyBytes / bytes})
+  // Such copies come in up to two sizes, and need a vector for every lane.
+  for (unsigned width : {chip.copyBytes / bytes, kMinCopyBytes / bytes})
     if (width && width <= access.getWidth() && !getPinnedLayout(load) &&
         width * chip.warpSize <= 1U << block::getAxes(load.getType()).getBits())
       return block::AccessAttr::get(load.getContext(), access.getAxis(), width,

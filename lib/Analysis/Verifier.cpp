@@ -160,6 +160,8 @@ LogicalResult Verifier::verifyFeatures(Operation *op) {
           [&](auto) { return need(hasAsyncProducts, "asynchronous products"); })
       .Case<AllocateColumnsOp, CommitProductsOp, FreeColumnsOp>(
           [&](auto) { return need(hasTensorMemory(), "tensor memory"); })
+      .Case(
+          [&](PrioritizeOp) { return need(chip.hasPriorities, "priorities"); })
       .Case([&](RolesOp) {
         return need(chip.movesRegisters, "warp specialisation");
       })

@@ -38,17 +38,27 @@ LinearMap SwizzledBoxes::getUnswizzled(const Axes &axes,
   return elements.reverse(axes.getBits());
 }
 
-LinearMap SwizzledBoxes::getLayout(const Axes &axes,
-                                   unsigned elementBytes) const {
+/// How bits 7 and up of an address permute a row's pieces. With 64 banks, reads
+/// of 16 bytes are served to lanes 0-3, 12-15 and 20-27 at once, and
+/// transposing reads to 32 lanes. The flips for them suit both shapes of MFMA.
+static Bases getFlips(unsigned rowBytes, unsigned banks) {
+  if (banks == 32 || rowBytes <= kVectorBytes)
+    return splitBits(std::max(rowBytes / kVectorBytes, 1u) - 1);
+  return rowBytes == 128  ? Bases{1, 4, 2, 3}
+         : rowBytes == 64 ? Bases{1, 2, 3}
+                          : Bases{1, 1};
+}
+
+LinearMap SwizzledBoxes::getLayout(const Axes &axes, unsigned elementBytes,
+                                   unsigned banks) const {
   LinearMap memory = getUnswizzled(axes, elementBytes);
   // A single row is read in order, and has no conflicts to avoid.
   if (axes.getMask(innerAxis) + 1 == Index(1) << axes.getBits())
     return memory;
-  Swizzle pieces = {.bits = Log2_32(std::max(rowBytes / kVectorBytes, 1u)),
-                    .base = Log2_32(kVectorBytes / elementBytes),
-                    .shift = int(Log2_32(kPassBytes / kVectorBytes))};
-  for (Index &offset : memory.images)
-    offset = pieces(offset);
+  for (auto [bit, flip] : enumerate(getFlips(rowBytes, banks)))
+    for (Index &offset : memory.images)
+      if (offset * elementBytes & kPassBytes << bit)
+        offset ^= flip * kVectorBytes / elementBytes;
   return memory;
 }
 

@@ -82,6 +82,7 @@ bool lowering::lowerSynchronization(Emitter &e, mlir::Operation *op) {
             : e.isa->clusters->syncCluster(sync.getPeers() == Peers::Cluster);
       })
       .Case([&](tile::BarrierOp) { e.syncRole(); })
+      .Case([&](PrioritizeOp rank) { e.isa->prioritize(rank.getPriority()); })
       .Case([&](ThreadIdOp id) { e.set(id, e.role.thread); })
       .Case([&](WarpIdOp id) { e.set(id, e.role.warp); })
       .Case([&](ElectOp elect) { e.set(elect, e.isa->mbarriers->electLane()); })

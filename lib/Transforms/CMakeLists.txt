@@ -5,6 +5,7 @@ tegula_library(TegulaTransforms
   Channels/SplitRoles.cpp
   Channels/StageLoads.cpp
   Channels/StageStores.cpp
+  Channels/TakeTurns.cpp
   Layouts/AssignLayouts.cpp
   Layouts/Costs.cpp
   Layouts/LayoutGraph.cpp

@@ -42,6 +42,7 @@ void tegula::buildPipeline(OpPassManager &manager) {
   manager.addPass(createInsertBarriers());
   manager.addPass(createLowerPrograms());
   manager.addPass(createLowerChannels());
+  manager.addPass(createTakeTurns());
 }
 
 void tegula::registerAllPasses() { registerPasses(); }

@@ -13,11 +13,13 @@ constexpr unsigned kMinCopyBytes = 4;
 constexpr unsigned kMinStoreBytesPerWarp = 4096;
 
 /// How TMA would lay out a load's tile.
-LinearMap getBoxLayout(tile::LoadOp load, const Window &window);
+LinearMap getBoxLayout(tile::LoadOp load, const Window &window,
+                       unsigned banks = 32);
 /// The layout that the kernel asks for, if it is one of the load's tile.
 std::optional<LinearMap> getPinnedLayout(tile::LoadOp load);
 /// The pinned layout, or else that of boxes.
-LinearMap getSharedLayout(tile::LoadOp load, const Window &window = {});
+LinearMap getSharedLayout(tile::LoadOp load, const Window &window = {},
+                          unsigned banks = 32);
 /// Whether each vector of the load stays whole in shared memory.
 bool keepsVectors(tile::LoadOp load);
 /// How a copy through pointers would move the tile; null if none can.

@@ -22,7 +22,9 @@ struct SwizzledBoxes {
   static std::optional<SwizzledBoxes>
   match(const LinearMap &memory, const Axes &axes, unsigned elementBytes);
 
-  LinearMap getLayout(const Axes &axes, unsigned elementBytes) const;
+  /// Chips with 64 banks get a permutation that only threads can follow.
+  LinearMap getLayout(const Axes &axes, unsigned elementBytes,
+                      unsigned banks = 32) const;
   /// The offsets before the permutation, which is how hardware is addressed.
   LinearMap getUnswizzled(const Axes &axes, unsigned elementBytes) const;
 };

@@ -124,9 +124,17 @@ struct Chip {
   bool storesMatrices;
   /// Copies from global to shared memory without passing through registers.
   bool copiesAsync;
-  /// Those copies put the vectors of a warp's lanes one after another, and
-  /// every barrier waits for them.
+  /// Those copies put the vectors of a warp's lanes one after another, and are
+  /// counted one by one, not in groups.
   bool copiesWholeWarps;
+  /// The most that they move for a lane.
+  unsigned copyBytes = 16;
+  /// Of shared memory.
+  unsigned banks = 32;
+  /// A warp can ask its scheduler to prefer it.
+  bool hasPriorities;
+  /// One instruction widens a pair of e2m1 numbers, and scales them.
+  bool decodesPairs;
   /// Barriers in shared memory, which copies can signal.
   bool hasMbarriers;
   /// A unit that copies boxes of strided arrays.

@@ -42,6 +42,7 @@ public:
 
   virtual void syncBlock() = 0;
   virtual void syncWarp() = 0;
+  virtual void prioritize(unsigned priority) {}
   virtual llvm::Value *shuffle(llvm::Value *word, llvm::Value *lane) = 0;
   virtual llvm::Value *shuffleXor(llvm::Value *word, unsigned laneMask) = 0;
 
@@ -75,6 +76,11 @@ public:
   /// Only `div` and `subnormal_exp2` keep subnormal numbers.
   virtual llvm::Value *approximate(llvm::StringRef name,
                                    ValueList operands) = 0;
+  /// For a function of `tile.call` that is an instruction here; else null.
+  virtual llvm::Value *callInstruction(llvm::StringRef name,
+                                       ValueList operands) {
+    return nullptr;
+  }
   /// The math library's symbol for a function named as in C.
   virtual std::string getMathSymbol(llvm::StringRef name) = 0;
 

@@ -82,5 +82,7 @@ def LowerPrograms : KernelPass<"lower-programs", "Layouts",
     "Spell out how blocks take programs">;
 def LowerChannels : KernelPass<"lower-channels", "Layouts",
     "Spell channels out as mbarriers, fences and copy groups">;
+def TakeTurns : KernelPass<"take-turns", "Layouts",
+    "Have half of the warps multiply while the others load">;
 
 #endif

@@ -473,6 +473,12 @@ def Block_SyncOp : Block_Op<"sync", [Block_Ordered]> {
   let assemblyFormat = "$peers attr-dict";
 }
 
+def Block_PrioritizeOp : Block_Op<"prioritize", [Block_Ordered]> {
+  let summary = "Sets this warp's rank at its scheduler; no instruction moves past it";
+  let arguments = (ins ConfinedAttr<I32Attr, [IntNonNegative, IntMaxValue<3>]>:$priority);
+  let assemblyFormat = "$priority attr-dict";
+}
+
 class Block_IdOp<string mnemonic> : Block_Op<mnemonic, [Block_Ordered]> {
   let results = (outs I32:$result);
   let assemblyFormat = "attr-dict";
