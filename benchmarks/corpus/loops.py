@@ -27,6 +27,7 @@ def _split(assembly: str) -> dict[str, _Block]:
     """The basic blocks by label, in order."""
     block = _Block([], [])
     blocks = {"": block}
+    jump = None
 
     def begin(label: str, falls_through: bool) -> _Block:
         if falls_through:
@@ -45,17 +46,27 @@ def _split(assembly: str) -> dict[str, _Block]:
                 block = begin(str(number), bool(predicate or conditions or "cbranch" in opcode))
             elif _END.match(opcode):
                 block = begin(str(number), bool(predicate))
+            elif opcode == "BRX":
+                jump, block = block, begin(str(number), True)
+    # An indirect jump, by which Triton enters its roles, leads to all that nothing else does.
+    for label, block in blocks.items():
+        if jump and block.opcodes and label not in _list_reached(blocks):
+            jump.successors.append(label)
     return blocks
+
+
+def _list_reached(blocks: dict[str, _Block]) -> list[str]:
+    reached = [""]
+    for label in reached:
+        reached += [x for x in dict.fromkeys(blocks[label].successors) if x not in reached]
+    return reached
 
 
 def _find_loops(blocks: dict[str, _Block]) -> list[set[str]]:
     """A branch closes a loop if every way to it leads through its target."""
     predecessors: dict[str, list[str]] = collections.defaultdict(list)
-    reached = [""]
-    for label in reached:
+    for label in _list_reached(blocks):
         for successor in blocks[label].successors:
-            if successor not in predecessors:
-                reached.append(successor)
             predecessors[successor].append(label)
     loops: dict[str, set[str]] = collections.defaultdict(set)
     for header, latches in list(predecessors.items()):
