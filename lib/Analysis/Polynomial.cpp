@@ -108,20 +108,30 @@ Polynomial Polynomial::operator*(const Polynomial &other) const {
 }
 
 Value Polynomial::build(OpBuilder &builder, Location loc, Type type) const {
-  auto constant = [&](int64_t value) -> Value {
-    return arith::ConstantOp::create(builder, loc,
-                                     builder.getIntegerAttr(type, value));
+  Type element = getElementTypeOrSelf(type);
+  auto spread = [&](Value value) -> Value {
+    if (value.getType() == type)
+      return value;
+    if (value.getType() == element)
+      return tile::SplatOp::create(builder, loc, type, value);
+    return tile::ReshapeOp::create(builder, loc, type, value);
+  };
+  auto constant = [&](int64_t value) {
+    return spread(arith::ConstantOp::create(
+        builder, loc, builder.getIntegerAttr(element, value)));
   };
   Value sum = constant(0);
   for (const Term &term : terms) {
     Value product = constant(term.coefficient);
     for (Value factor : term.factors) {
-      if (factor.getType().getIntOrFloatBitWidth() <
-          type.getIntOrFloatBitWidth())
-        factor = arith::ExtSIOp::create(builder, loc, type, factor);
-      else if (factor.getType() != type)
-        factor = arith::TruncIOp::create(builder, loc, type, factor);
-      product = builder.createOrFold<arith::MulIOp>(loc, factor, product);
+      auto rows = dyn_cast<RankedTensorType>(factor.getType());
+      Type cast = rows ? rows.clone(element) : element;
+      if (tile::getElementBits(factor.getType()) < tile::getElementBits(cast))
+        factor = arith::ExtSIOp::create(builder, loc, cast, factor);
+      else if (factor.getType() != cast)
+        factor = arith::TruncIOp::create(builder, loc, cast, factor);
+      product =
+          builder.createOrFold<arith::MulIOp>(loc, spread(factor), product);
     }
     sum = builder.createOrFold<arith::AddIOp>(loc, product, sum);
   }
@@ -133,7 +143,8 @@ namespace {
 /// value at hand.
 class Expander {
 public:
-  explicit Expander(Value root) : axes(block::getAxes(root.getType())) {}
+  Expander(Value root, int rowAxis)
+      : axes(block::getAxes(root.getType())), rowAxis(rowAxis) {}
 
   std::optional<Polynomial> expand(Value value, const LinearMap &view);
   void expand(Value mask, const LinearMap &view, Conjunction &conjunction);
@@ -142,9 +153,11 @@ public:
   AffinePointers pointers;
 
 private:
+  bool isOfRows(Value tile, const LinearMap &view) const;
   std::optional<Polynomial> expandIota(const LinearMap &view);
   std::optional<Polynomial> expandWrap(Operation *op, const LinearMap &view);
 
+  int rowAxis;
   /// Shared subexpressions could make the walk exponential.
   int visitsLeft = 1000;
 };
@@ -161,6 +174,13 @@ static std::optional<LinearMap> lookThrough(Operation *op,
        tile::getElementBits(op->getOperand(0).getType()) == 32))
     return view;
   return std::nullopt;
+}
+
+bool Expander::isOfRows(Value tile, const LinearMap &view) const {
+  return rowAxis != Term::kNoAxis && isa<RankedTensorType>(tile.getType()) &&
+         llvm::product_of(tile::getShape(tile.getType())) ==
+             int64_t(axes.getExtent(rowAxis)) &&
+         view == LinearMap::dropping(axes.getBits(), axes.getMask(1 - rowAxis));
 }
 
 std::optional<Polynomial> Expander::expandIota(const LinearMap &view) {
@@ -206,7 +226,7 @@ std::optional<Polynomial> Expander::expand(Value value, const LinearMap &view) {
   Operation *op = value.getDefiningOp();
   if (std::optional<LinearMap> inner = lookThrough(op, view))
     return expand(op->getOperand(0), *inner);
-  if (isa_and_nonnull<tile::IotaOp>(op))
+  if (isa_and_nonnull<tile::IotaOp>(op) && !isOfRows(value, view))
     return expandIota(view);
 
   if (isa_and_nonnull<arith::AddIOp, arith::SubIOp, arith::MulIOp,
@@ -223,7 +243,8 @@ std::optional<Polynomial> Expander::expand(Value value, const LinearMap &view) {
     return std::nullopt;
   }
 
-  if (value.getType().isInteger())
+  if (value.getType().isInteger() ||
+      (isOfRows(value, view) && getElementTypeOrSelf(value).isInteger()))
     return Polynomial(Term{1, {value}});
   if (isa_and_nonnull<arith::RemSIOp, arith::SelectOp>(op) &&
       getElementTypeOrSelf(value).isInteger())
@@ -236,7 +257,7 @@ std::optional<Polynomial> Expander::expand(Value value, const LinearMap &view) {
 
 void Expander::expand(Value mask, const LinearMap &view,
                       Conjunction &conjunction) {
-  if (mask.getType().isInteger())
+  if (mask.getType().isInteger() || isOfRows(mask, view))
     return conjunction.scalars.push_back(mask);
   Operation *op = --visitsLeft < 0 ? nullptr : mask.getDefiningOp();
   if (std::optional<LinearMap> inner = lookThrough(op, view))
@@ -265,18 +286,19 @@ void Expander::expand(Value mask, const LinearMap &view,
   conjunction.isComplete = false;
 }
 
-Conjunction tegula::expandMask(Value mask) {
+Conjunction tegula::expandMask(Value mask, int rowAxis) {
   Conjunction conjunction;
   if (mask) {
-    Expander expander(mask);
+    Expander expander(mask, rowAxis);
     expander.expand(mask, LinearMap::identity(expander.axes.getBits()),
                     conjunction);
   }
   return conjunction;
 }
 
-std::optional<AffinePointers> tegula::expandPointers(Value pointers) {
-  Expander expander(pointers);
+std::optional<AffinePointers> tegula::expandPointers(Value pointers,
+                                                     int rowAxis) {
+  Expander expander(pointers, rowAxis);
   std::optional<Polynomial> offset =
       expander.expand(pointers, LinearMap::identity(expander.axes.getBits()));
   if (!offset)

@@ -219,6 +219,21 @@ unsigned Product::countColumns() const {
   return columns;
 }
 
+bool tegula::usesTensorMemory(Operation *scope, const Chip &chip) {
+  return scope
+      ->walk([&](Operation *op) {
+        std::optional<Product> product = Product::match(op, chip);
+        return product && product->usesTensorMemory() ? WalkResult::interrupt()
+                                                      : WalkResult::advance();
+      })
+      .wasInterrupted();
+}
+
+bool tegula::hasMultiplier(Operation *op) {
+  auto roles = op->getParentOfType<block::RolesOp>();
+  return roles && roles.getNumRegions() == 3;
+}
+
 bool tegula::fitsTensorMemory(Block &block, const Chip &chip) {
   unsigned columns = 0;
   for (Operation &op : block)

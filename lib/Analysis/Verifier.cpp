@@ -85,11 +85,15 @@ LogicalResult Verifier::verifyForm(Operation *op) {
 
 LogicalResult Verifier::verifyLayout(Operation *op, block::RegistersAttr layout,
                                      Type tile) {
+  // A tile in tensor memory has the layout of the warps that move it.
+  unsigned warps =
+      isa<block::InColumnsOp>(op) || op->hasAttr(block::kColumnsAttr)
+          ? settings.getPlan().getWarps()
+          : settings.getWarps(op);
   if (layout.getLanes().size() != llvm::Log2_32(chip.warpSize) ||
-      layout.getWarps().size() != llvm::Log2_32(settings.getWarps(op)))
-    return op->emitOpError()
-           << "needs a layout for " << settings.getWarps(op) << " warps of "
-           << chip.warpSize << " lanes, not " << layout;
+      layout.getWarps().size() != llvm::Log2_32(warps))
+    return op->emitOpError() << "needs a layout for " << warps << " warps of "
+                             << chip.warpSize << " lanes, not " << layout;
   if ((joinBits(layout.getLanes()) | joinBits(layout.getWarps())) >>
       block::getAxes(tile).getBits())
     return op->emitOpError()
@@ -154,11 +158,19 @@ LogicalResult Verifier::verifyFeatures(Operation *op) {
       .Case<InitBarrierOp, ArriveOp, ExpectBytesOp, ArriveAfterCopiesOp,
             WaitPhaseOp, ElectOp>(
           [&](auto) { return need(chip.hasMbarriers, "mbarriers"); })
-      .Case<TmaLoadOp, TmaStoreOp, AwaitStoresOp, PrefetchMapsOp, FenceOp>(
+      .Case([&](TmaLoadOp load) {
+        return load.getRows() ? need(chip.gathersRows, "TMA for gathered rows")
+                              : need(chip.hasTma, "TMA");
+      })
+      .Case([&](CancelBlockOp) {
+        return need(chip.cancelsBlocks, "launch control");
+      })
+      .Case<TmaStoreOp, AwaitStoresOp, PrefetchMapsOp, FenceOp>(
           [&](auto) { return need(chip.hasTma, "TMA"); })
       .Case<AwaitOp, ReadyOp>(
           [&](auto) { return need(hasAsyncProducts, "asynchronous products"); })
-      .Case<AllocateColumnsOp, CommitProductsOp, FreeColumnsOp>(
+      .Case<AllocateColumnsOp, CommitProductsOp, FreeColumnsOp, HandOverOp,
+            TakeOverOp, InColumnsOp, ArriveAfterProductsOp>(
           [&](auto) { return need(hasTensorMemory(), "tensor memory"); })
       .Case(
           [&](PrioritizeOp) { return need(chip.hasPriorities, "priorities"); })
@@ -291,9 +303,16 @@ LogicalResult Verifier::verifyBoxes(Operation *op, block::WindowAttr window,
   bool isRight = window.getArgument() < kernel.getNumArguments() &&
                  getExtents(op)[inner] * bytes % kGrainBytes == 0;
   if (auto buffer = dyn_cast<block::BufferType>(type); buffer && isRight)
-    isRight = buffer.getLayout() ==
-              SwizzledBoxes::widest(axes, inner, bytes, getExtents(op)[inner])
-                  .getLayout(axes, bytes);
+    isRight = isPlainBox(window, getExtents(op), buffer.getTile(),
+                         buffer.getLayout()) ||
+              buffer.getLayout() == SwizzledBoxes::widest(axes, inner, bytes,
+                                                          getExtents(op)[inner])
+                                        .getLayout(axes, bytes);
+  if (auto load = dyn_cast<block::TmaLoadOp>(op);
+      load && load.getRows() && form >= Form::Layouts)
+    isRight &= block::getLayout(load.getRows().getType()).getRegisterMask() %
+                   kGatheredRows ==
+               kGatheredRows - 1;
   if (auto store = dyn_cast<block::TmaStoreOp>(op))
     isRight &= llvm::isPowerOf2_32(store.getStagingBytes()) &&
                store.getStagingBytes() >=
@@ -320,15 +339,19 @@ LogicalResult Verifier::verifyPlace(Operation *op) {
   return success();
 }
 
-static LogicalResult verifyHasMbarrier(block::CommitProductsOp commit) {
-  for (Operation *op = commit; op; op = op->getParentOp())
+static LogicalResult verifyHasMbarrier(Operation *signal) {
+  auto commit = dyn_cast<block::CommitProductsOp>(signal);
+  for (Operation *op = signal; op; op = op->getParentOp())
     if (Block *block = op->getBlock())
       for (auto allocation : block->getOps<block::AllocateColumnsOp>())
         if (allocation->isBeforeInBlock(op) &&
-            commit.getAwait() < allocation.getAwaits())
+            (commit ? commit.getAwait() < allocation.getAwaits()
+                    : block::getNumber(signal, "number") <
+                          allocation.getHandOvers()))
           return success();
-  return commit.emitOpError(
-      "names an await that no `allocate_columns` before it has");
+  return signal->emitOpError()
+         << "names " << (commit ? "an await" : "a hand-over")
+         << " that no `allocate_columns` before it has";
 }
 
 LogicalResult Verifier::verify(Operation *op) {
@@ -352,8 +375,8 @@ LogicalResult Verifier::verify(Operation *op) {
     return failure();
   if (isa<tile::DotOp, block::MultiplyOp, block::StartMultiplyOp>(op))
     return verifyProduct(op);
-  if (auto commit = dyn_cast<block::CommitProductsOp>(op))
-    return verifyHasMbarrier(commit);
+  if (isa<block::CommitProductsOp, block::HandOverOp, block::TakeOverOp>(op))
+    return verifyHasMbarrier(op);
   if (auto load = dyn_cast<block::TmaLoadOp>(op))
     return verifyBoxes(op, load.getWindow(), load.getBuffer().getType());
   if (auto store = dyn_cast<block::TmaStoreOp>(op);

@@ -29,7 +29,7 @@ public:
         elementBytes(tile::getElementBytes(
             tile::getPointeeTile(access->getOperand(0).getType()))) {}
 
-  Window find();
+  Window find(bool gathers);
 
 private:
   bool collectBounds(const AffinePointers &pointers);
@@ -37,6 +37,11 @@ private:
   void addDimension(unsigned axis, Polynomial &offset);
   bool addBoundedAxis(unsigned axis, Polynomial &origin, Expression &extent);
   void addRemainder(bool isOfArgument);
+  Expression addRows(unsigned argument);
+  int getRowAxis() const {
+    return window.gathers ? 1 - int(block::getAccess(access).getAxis())
+                          : Term::kNoAxis;
+  }
 
   bool isKnownAtLaunch(const Term &term);
   Expression evaluate(const Polynomial &polynomial);
@@ -60,6 +65,16 @@ private:
   Window window;
 };
 } // namespace
+
+static bool isTile(Value value) {
+  return isa<RankedTensorType>(value.getType());
+}
+
+static bool variesByRow(const Polynomial &polynomial) {
+  return llvm::any_of(polynomial.getTerms(), [](const Term &term) {
+    return llvm::any_of(term.factors, isTile);
+  });
+}
 
 bool WindowFinder::isKnownAtLaunch(const Term &term) {
   return llvm::all_of(term.factors, [&](Value factor) {
@@ -103,7 +118,8 @@ Proof WindowFinder::isAligned(const Polynomial &elements) {
         kGrainBytes /
         std::gcd(kGrainBytes, term.coefficient % kGrainBytes * elementBytes);
     Proof best = missing == 1;
-    for (Value factor : term.factors)
+    for (Value factor :
+         llvm::make_filter_range(term.factors, std::not_fn(isTile)))
       best = settings.choose(best, isMultiple(factor, missing));
     all &= best;
   }
@@ -122,7 +138,7 @@ Proof WindowFinder::isNotNegative(const Polynomial &index) {
 }
 
 bool WindowFinder::collectBounds(const AffinePointers &pointers) {
-  Conjunction mask = expandMask(block::getMask(access));
+  Conjunction mask = expandMask(block::getMask(access), getRowAxis());
   window.conditions = mask.scalars;
   if (!areWrapsUnseen(access, pointers))
     return false;
@@ -138,7 +154,7 @@ bool WindowFinder::collectBounds(const AffinePointers &pointers) {
     Polynomial bound = axis ? negative : Polynomial(Term{-1}) - negative;
     DenseMap<unsigned, Polynomial> &bounds = axis ? upper : lower;
     axis = bound.getSoleAxis();
-    if (!axis)
+    if (!axis || int(*axis) == getRowAxis() || variesByRow(bound))
       return false;
     bound = bound.getCoefficient(Term::kNoAxis);
     if (bounds.try_emplace(*axis, bound).first->second != bound)
@@ -262,9 +278,32 @@ void WindowFinder::addRemainder(bool isOfArgument) {
   strides.push_back(kGrainBytes << kHalfBits);
 }
 
-Window WindowFinder::find() {
+/// Gives the address from which rows are counted. A row's masked start may lie
+/// before the storage.
+Expression WindowFinder::addRows(unsigned argument) {
+  // Each warp of the producer needs some, and short rows gain nothing.
+  constexpr int64_t kMinRows = int64_t(kGatheredRows) * kGroupWarps;
+  window.given &=
+      isAligned(window.offset) &
+      (window.offset == window.offset.getCoefficient(Term::kNoAxis) &&
+       window.extents[getRowAxis()] == axes.getExtent(getRowAxis()) &&
+       window.extents[getRowAxis()] >= kMinRows &&
+       window.extents[order[0]] * elementBytes % kMaxRowBytes == 0);
+  Expression first = (Expression::leaf(Expression::Op::StorageBegin, argument) -
+                      extents[0] * elementBytes) /
+                     kGrainBytes;
+  extents.push_back(Expression::leaf(Expression::Op::StorageEnd, argument) /
+                        kGrainBytes -
+                    first + 1);
+  strides.push_back(kGrainBytes);
+  window.given &= isAtMost(1, first) & isAtMost(extents.back(), kMaxCoordinate);
+  return first * kGrainBytes;
+}
+
+Window WindowFinder::find(bool gathers) {
+  window.gathers = gathers;
   std::optional<AffinePointers> pointers =
-      expandPointers(access->getOperand(0));
+      expandPointers(access->getOperand(0), getRowAxis());
   // Any array will do to measure other addresses from.
   auto kernel = access->getParentOfType<func::FuncOp>();
   BlockArgument *anchor = llvm::find_if(kernel.getArguments(), [](Value each) {
@@ -288,11 +327,17 @@ Window WindowFinder::find() {
     window.given &= contiguity.ranges.get(dividend).isAtLeast(0);
   unsigned inner = block::getAccess(access).getAxis();
   window.offset = pointers->offset;
+  if (gathers &&
+      (!isOfArgument || variesByRow(window.offset.getCoefficient(inner))))
+    return {};
   addDimension(inner, window.offset);
   for (unsigned axis = axes.getRank(); axis--;)
-    if (axis != inner && axes.getExtent(axis) > 1)
+    if (axis != inner && axes.getExtent(axis) > 1 && !gathers)
       addDimension(axis, window.offset);
-  addRemainder(isOfArgument);
+  if (gathers)
+    address = addRows(anchor->getArgNumber());
+  else
+    addRemainder(isOfArgument);
   window.given &= extents.size() <= TensorMap::kMaxRank;
 
   Builder builder(access);
@@ -311,7 +356,43 @@ Window WindowFinder::find() {
 
 Window tegula::findWindow(Operation *access, Contiguity &contiguity,
                           const Settings &settings) {
-  return WindowFinder(access, contiguity, settings).find();
+  Value pointers = access->getOperand(0);
+  bool gathers = settings.getChip().gathersRows && isa<tile::LoadOp>(access) &&
+                 tile::getShape(pointers.getType()).size() == 2 &&
+                 !expandPointers(pointers);
+  return WindowFinder(access, contiguity, settings).find(gathers);
+}
+
+/// The coordinates of gathered rows, from their offsets in bytes.
+static Value buildRows(const Window &window, const Polynomial &bytes,
+                       ImplicitLocOpBuilder &builder) {
+  auto narrow = RankedTensorType::get(
+      window.extents[1 - window.array.getAxes()[0]], builder.getI32Type());
+  RankedTensorType wide = narrow.clone(builder.getI64Type());
+  auto build = [&](const Polynomial &polynomial, Type type) {
+    return polynomial.build(builder, builder.getLoc(), type);
+  };
+  Expression margin =
+      Expression::leaf(Expression::Op::Argument, window.array.getArgument()) -
+      Expression::parse(window.array.getAddress().getValue()).value_or(0);
+  Value rows = build(Term{1,
+                          {block::LaunchValueOp::create(
+                              builder, (margin / kGrainBytes).str())}},
+                     narrow);
+  // Each term is whole grains. Apart, those that a loop leaves alone cost it
+  // nothing.
+  for (const Term &term : bytes.getTerms()) {
+    Value grains =
+        arith::ShRSIOp::create(builder, build(term, wide),
+                               build(Term{llvm::Log2_64(kGrainBytes)}, wide));
+    rows = arith::AddIOp::create(
+        builder, rows, arith::TruncIOp::create(builder, narrow, grains));
+  }
+  RankedTensorType flags = narrow.clone(builder.getI1Type());
+  for (Value condition : window.conditions)
+    rows = arith::SelectOp::create(builder, build(Term{1, {condition}}, flags),
+                                   rows, build(Term{kMaxCoordinate}, narrow));
+  return rows;
 }
 
 SmallVector<Value> Window::buildOrigin(OpBuilder &outer, Location loc) const {
@@ -342,6 +423,9 @@ SmallVector<Value> Window::buildOrigin(OpBuilder &outer, Location loc) const {
 
   int64_t elementBytes =
       tile::getElementBytes(tile::getPointeeTile(base.getType()));
+  if (gathers)
+    return {coordinates[0],
+            buildRows(*this, rest * Term{elementBytes}, builder)};
   Value bytes = (rest * Term{elementBytes}).build(builder, loc, i64);
   Value anchor = builder.getBlock()
                      ->getParent()
@@ -370,6 +454,19 @@ SmallVector<Value> Window::buildOrigin(OpBuilder &outer, Location loc) const {
   if (further == 2)
     coordinates.push_back(getBits(grainBits + kHalfBits));
   return coordinates;
+}
+
+bool tegula::isPlainBox(block::WindowAttr window, ArrayRef<int64_t> extents,
+                        Type tile, const LinearMap &memory) {
+  // Such rows are too long for a box of bytes, and go as words of 8.
+  int64_t row = extents.back();
+  return tile::getElementBytes(tile) == 1 && row > kMaxBoxSide &&
+         row <= 8 * kMaxBoxSide && extents == tile::getShape(tile) &&
+         memory == LinearMap::identity(memory.images.size()) &&
+         size_t(window.getAxes()[0]) + 1 == extents.size() &&
+         window.getAxes().size() ==
+             size_t(llvm::count_if(extents, [](int64_t x) { return x > 1; })) &&
+         cast<StringAttr>(window.getExtents()[0]) == std::to_string(row);
 }
 
 bool tegula::canHalve(block::WindowAttr window, ArrayRef<int64_t> extents,

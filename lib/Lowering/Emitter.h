@@ -20,6 +20,8 @@ struct Role {
   unsigned registers;
   /// Counted from the role's first.
   llvm::Value *thread, *warp;
+  /// Whether one thread of its one warp does all.
+  bool isOneThread = false;
 };
 
 /// What `allocate_columns` has set up.
@@ -27,9 +29,12 @@ struct Columns {
   /// Null if the role has no tensor memory.
   llvm::Value *address = nullptr;
   unsigned count;
-  /// For each await, its mbarrier and the variable that holds its parity.
+  /// For each await and then each hand-over, its mbarrier and the variable that
+  /// holds its parity.
   Values barriers, phases;
-  unsigned nextAwait = 0;
+  unsigned awaits, nextAwait = 0;
+  /// Whether two warps may use one lane, and two blocks multiply as one.
+  bool sharesLanes, isPaired;
 };
 
 class Emitter {

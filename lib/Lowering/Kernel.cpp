@@ -35,7 +35,8 @@ mlir::Operation *Emitter::emitBlock(mlir::Block &block) {
               block::MultiplyOp, block::StartMultiplyOp, block::AwaitOp,
               block::RolesOp, block::TmaLoadOp, block::TmaStoreOp,
               block::AllocateColumnsOp, block::CommitProductsOp,
-              block::FreeColumnsOp, block::ReadyOp, block::ExpectOp>(
+              block::FreeColumnsOp, block::HandOverOp, block::TakeOverOp,
+              block::InColumnsOp, block::ReadyOp, block::ExpectOp>(
             [&](auto typed) { lower(*this, typed); })
         .Case<tile::BroadcastOp, tile::ReshapeOp, tile::TransposeOp,
               tile::SplitOp>([&](auto) { lowerRearrangement(*this, &op); })
@@ -108,6 +109,8 @@ static void planLaunch(Emitter &e, mlir::func::FuncOp kernel) {
                          INT32_MAX);
   if (chosen.isPersistent())
     plan.grid = {minimum(countPrograms(), places), 1, 1};
+  if (chosen.getOrder() == block::ProgramOrder::Queued && e.chip.cancelsBlocks)
+    plan.grid[0] = countPrograms();
   if (unsigned gang = chosen.getGang(); gang > 1) {
     plan.grid = {(countPrograms() + (gang - 1)) / gang, 1, 1};
     plan.sharedBytes = alignTo(plan.sharedBytes, kScratchAlignment) * gang;

@@ -90,6 +90,9 @@ bool lowerSynchronization(Emitter &e, mlir::Operation *op);
 void lower(Emitter &e, block::AllocateColumnsOp op);
 void lower(Emitter &e, block::CommitProductsOp op);
 void lower(Emitter &e, block::FreeColumnsOp op);
+void lower(Emitter &e, block::HandOverOp op);
+void lower(Emitter &e, block::TakeOverOp op);
+void lower(Emitter &e, block::InColumnsOp op);
 void lower(Emitter &e, block::ReadyOp op);
 /// Stores the operands that are in registers, and has one thread `issue`.
 void startInTensorMemory(Emitter &e, block::StartMultiplyOp op, bool addsZero,

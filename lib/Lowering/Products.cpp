@@ -277,6 +277,10 @@ void Multiplier::inTensorMemory(const MatrixInstruction &instruction) {
     return locateInTensorMemory(e, product.op, unsigned(matrix), instruction.m,
                                 element);
   };
+  mlir::Value addend = product.getOperand(Matrix::C);
+  auto held = addend.getDefiningOp<block::InColumnsOp>();
+  Value *holdsSum = held && held.getHolds() ? e.getScalar(held.getHolds())
+                                            : e.ir.getInt1(!isZero(addend));
   for (const Operand &operand : scales)
     copyScales(operand);
   Index within =
@@ -291,7 +295,7 @@ void Multiplier::inTensorMemory(const MatrixInstruction &instruction) {
           .n = std::min<unsigned>(instruction.asyncMaxN,
                                   extents[1] - axes.getCoordinate(part, 1)),
           .accumulator = locate(Matrix::C, part),
-          .accumulates = k || !isZero(product.getOperand(Matrix::C)),
+          .accumulates = k ? e.ir.getTrue() : holdsSum,
           .a = product.sharesLhs ? nullptr
                                  : locate(Matrix::A, a.locate(part, k)),
           .sharedA = locateInMemory(a, part, k),

@@ -33,6 +33,18 @@ static Value *draw(Emitter &e, Value *queue, Value *last) {
   return turn;
 }
 
+static Value *cancelBlock(Emitter &e, Value *answer, Value *barrier,
+                          Value *parity, Value *otherwise) {
+  e.isa->mbarriers->arriveExpecting(barrier, block::kAnswerBytes -
+                                                 block::kMbarrierBytes);
+  e.isa->launches->cancelBlock(answer, barrier);
+  e.isa->mbarriers->waitForPhase(barrier, parity);
+  Value *canceled = e.isa->launches->readCanceledBlock(answer, otherwise);
+  // The next answer could overtake that read.
+  e.isa->tma->fenceForAsyncReads();
+  return canceled;
+}
+
 bool lowering::lowerSynchronization(Emitter &e, mlir::Operation *op) {
   auto get = [&](unsigned operand) {
     return e.getScalar(op->getOperand(operand));
@@ -60,6 +72,7 @@ bool lowering::lowerSynchronization(Emitter &e, mlir::Operation *op) {
       .Case([&](ArriveAfterCopiesOp) {
         e.isa->mbarriers->arriveAfterCopies(get(0));
       })
+      .Case([&](ArriveAfterProductsOp) { e.isa->tensorMemory->commit(get(0)); })
       .Case(
           [&](WaitPhaseOp) { e.isa->mbarriers->waitForPhase(get(0), get(1)); })
       .Case([&](CommitCopiesOp) { e.isa->asyncCopies->commitCopies(); })
@@ -77,22 +90,31 @@ bool lowering::lowerSynchronization(Emitter &e, mlir::Operation *op) {
         e.isa->tma->fenceForAsyncReads(fence.getSpace() == Space::Global);
       })
       .Case([&](SyncOp sync) {
-        sync.getPeers() == Peers::Warp
-            ? e.isa->syncWarp()
-            : e.isa->clusters->syncCluster(sync.getPeers() == Peers::Cluster);
+        if (sync.getPeers() != Peers::Warp)
+          e.isa->clusters->syncCluster(sync.getPeers() == Peers::Cluster);
+        else if (!e.role.isOneThread)
+          e.isa->syncWarp();
       })
       .Case([&](tile::BarrierOp) { e.syncRole(); })
       .Case([&](PrioritizeOp rank) { e.isa->prioritize(rank.getPriority()); })
       .Case([&](ThreadIdOp id) { e.set(id, e.role.thread); })
       .Case([&](WarpIdOp id) { e.set(id, e.role.warp); })
-      .Case([&](ElectOp elect) { e.set(elect, e.isa->mbarriers->electLane()); })
+      .Case([&](ElectOp elect) {
+        e.set(elect, e.role.isOneThread ? e.ir.getTrue()
+                                        : e.isa->mbarriers->electLane());
+      })
       .Case([&](DrawOp next) { e.set(next, draw(e, get(0), get(1))); })
+      .Case([&](CancelBlockOp cancel) {
+        e.set(cancel, cancelBlock(e, e.getShared(cancel.getOffset()), get(0),
+                                  get(1), get(2)));
+      })
       .Case([&](PostOp post) {
         e.isa->storeShared(e.getShared(post.getOffset()), get(0), nullptr);
       })
       .Case([&](FetchOp fetch) {
-        e.set(fetch, e.isa->makeUniform(e.ir.CreateLoad(
-                         e.ir.getInt32Ty(), e.getShared(fetch.getOffset()))));
+        Value *word =
+            e.ir.CreateLoad(e.ir.getInt32Ty(), e.getShared(fetch.getOffset()));
+        e.set(fetch, e.role.isOneThread ? word : e.isa->makeUniform(word));
       })
       .Case([&](NameProgramOp) { e.tellSimulator(kProgramMarker, get(0)); })
       .Default([&](mlir::Operation *) { isKnown = false; });

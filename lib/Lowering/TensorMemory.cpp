@@ -1,5 +1,6 @@
-// Products whose accumulators are in tensor memory. One thread of the role's
-// first warp starts and commits them all; each warp moves its own rows.
+// Products whose accumulators are in tensor memory. One thread starts and
+// commits them all: the multiplier, or else one of the role's first warp. Each
+// warp moves its own rows.
 
 #include "Ops.h"
 
@@ -17,6 +18,8 @@ constexpr unsigned kMovedRows = 16, kMaxMovedWords = 32;
 static Value *isFirstWarp(Emitter &e) { return e.ir.CreateIsNull(e.role.warp); }
 
 static void inOneThread(Emitter &e, function_ref<void()> emit) {
+  if (e.role.isOneThread)
+    return emit();
   e.when(isFirstWarp(e), [&] { e.when(e.isa->mbarriers->electLane(), emit); });
 }
 
@@ -26,20 +29,60 @@ static void syncWarps(Emitter &e) {
   e.isa->tensorMemory->fence(/*isBeforeBarrier=*/false);
 }
 
+static bool hasHandOvers(Emitter &e) {
+  return e.columns.barriers.size() > e.columns.awaits;
+}
+
+/// With `isAhead`, for the phase before.
+static void waitForSignal(Emitter &e, unsigned number, Value *condition,
+                          bool isAhead = false) {
+  Value *phase = e.columns.phases[number];
+  Value *parity = e.ir.CreateLoad(e.ir.getInt32Ty(), phase);
+  Value *next = e.ir.CreateXor(parity, 1);
+  e.ir.CreateStore(next, phase);
+  e.when(condition, [&] {
+    e.isa->mbarriers->waitForPhase(e.columns.barriers[number],
+                                   isAhead ? next : parity);
+  });
+}
+
+/// Each of eight warps keeps to 16 lanes if that is its share of every product.
+static bool sharesLanes(mlir::Block &block, const Chip &chip) {
+  bool shares = false;
+  block.walk([&](block::StartMultiplyOp start) {
+    Product product = *Product::match(start, chip);
+    ArrayRef<Index> further = ArrayRef(product.layout.warps).drop_front(2);
+    shares |=
+        !further.empty() &&
+        (product.instruction->m == kGroupWarps * kMovedRows ||
+         further != ArrayRef(block::getAxes(product.tile).at(0, kMovedRows)));
+  });
+  return shares;
+}
+
 void lowering::lower(Emitter &e, block::AllocateColumnsOp op) {
   unsigned offset = block::getNumber(op, block::kBarriersAttr);
-  Value *slot = e.getShared(offset + op.getAwaits() * block::kMbarrierBytes);
-  e.columns = {.count = op.getColumns()};
-  for (unsigned await : seq(op.getAwaits())) {
+  unsigned signals = op.getAwaits() + op.getHandOvers();
+  Value *slot = e.getShared(offset + signals * block::kMbarrierBytes);
+  block::PlanAttr plan = e.settings.getPlan();
+  e.columns = {.count = op.getColumns(),
+               .awaits = op.getAwaits(),
+               .sharesLanes = sharesLanes(*op->getBlock(), e.chip),
+               .isPaired = plan.multicasts()};
+  for (unsigned signal : seq(signals)) {
     e.columns.barriers.push_back(
-        e.getShared(offset + await * block::kMbarrierBytes));
+        e.getShared(offset + signal * block::kMbarrierBytes));
     e.columns.phases.push_back(e.createVariable(e.ir.getInt32(0)));
   }
+  if (e.columns.isPaired)
+    e.isa->clusters->syncCluster(false);
   e.when(isFirstWarp(e), [&] {
-    e.isa->tensorMemory->allocate(slot, op.getColumns());
-    for (Value *barrier : e.columns.barriers)
-      e.isa->mbarriers->initBarrier(barrier, 1,
-                                    e.ir.CreateIsNull(e.role.thread));
+    e.isa->tensorMemory->allocate(slot, op.getColumns(), e.columns.isPaired);
+    for (auto [signal, barrier] : enumerate(e.columns.barriers))
+      e.isa->mbarriers->initBarrier(
+          barrier,
+          signal < op.getAwaits() ? 1 : plan.getWarps() * plan.getCluster(),
+          e.ir.CreateIsNull(e.role.thread));
   });
   e.syncRole();
   e.columns.address =
@@ -48,7 +91,7 @@ void lowering::lower(Emitter &e, block::AllocateColumnsOp op) {
 
 void lowering::lower(Emitter &e, block::FreeColumnsOp) {
   e.isa->tensorMemory->fence(/*isBeforeBarrier=*/true);
-  e.syncRole();
+  e.columns.isPaired ? e.isa->clusters->syncCluster(true) : e.syncRole();
   e.when(isFirstWarp(e), [&] {
     e.isa->tensorMemory->free(e.columns.address, e.columns.count);
   });
@@ -123,17 +166,17 @@ static void forEachMove(Emitter &e, mlir::Operation *op, unsigned operand,
           span(moved, first));
 }
 
-/// Stores those operands of `op`, and makes them visible to the next product.
-static void store(Emitter &e, mlir::Operation *op,
-                  ArrayRef<unsigned> operands) {
+/// Stores those operands of `op`. With `hasLhs`, its first operand is A.
+static void store(Emitter &e, mlir::Operation *op, ArrayRef<unsigned> operands,
+                  bool hasLhs) {
   // Another warp with the same lanes may still be reading these columns.
-  if (!operands.empty() && e.role.warps > kGroupWarps)
+  if (!operands.empty() && e.columns.sharesLanes)
     syncWarps(e);
   for (unsigned operand : operands) {
     mlir::Value value = op->getOperand(operand);
     RegisterLayout layout = e.getLayout(value);
     Values tile = e.get(value);
-    bool isOperand = isa<block::StartMultiplyOp>(op) && !operand;
+    bool isOperand = hasLhs && !operand;
     e.when(e.isFirstHolder(layout), [&] {
       forEachMove(e, op, operand, value.getType(),
                   [&](Value *address, ArrayRef<Index> elements) {
@@ -145,7 +188,23 @@ static void store(Emitter &e, mlir::Operation *op,
   }
   if (!operands.empty())
     e.isa->tensorMemory->waitForMoves(/*areLoads=*/false);
-  syncWarps(e);
+}
+
+void lowering::lower(Emitter &e, block::HandOverOp op) {
+  store(e, op, to_vector(seq(op->getNumOperands())), bool(op.getLhs()));
+  e.isa->tensorMemory->fence(/*isBeforeBarrier=*/true);
+  e.isa->syncWarp();
+  Value *barrier = e.columns.barriers[e.columns.awaits + op.getNumber()];
+  Value *isFirst =
+      e.ir.CreateIsNull(e.ir.CreateAnd(e.role.thread, e.chip.warpSize - 1));
+  e.columns.isPaired
+      ? e.isa->clusters->arriveInBlock(e.ir.getInt32(0), barrier, isFirst)
+      : e.isa->mbarriers->arrive(barrier, isFirst);
+}
+
+void lowering::lower(Emitter &e, block::TakeOverOp op) {
+  waitForSignal(e, e.columns.awaits + op.getNumber(), nullptr, op.getAhead());
+  e.isa->tensorMemory->fence(/*isBeforeBarrier=*/false);
 }
 
 //===----------------------------------------------------------------------===//
@@ -161,9 +220,12 @@ static void setToken(Emitter &e, mlir::Value token) {
 void lowering::lower(Emitter &e, block::ReadyOp op) {
   if (!e.columns.address)
     return e.set(op, e.get(op.getTile()));
-  store(e, op, 0);
+  store(e, op, 0, /*hasLhs=*/false);
+  syncWarps(e);
   setToken(e, op);
 }
+
+void lowering::lower(Emitter &e, block::InColumnsOp op) { setToken(e, op); }
 
 void lowering::startInTensorMemory(Emitter &e, block::StartMultiplyOp op,
                                    bool addsZero, function_ref<void()> issue) {
@@ -176,8 +238,10 @@ void lowering::startInTensorMemory(Emitter &e, block::StartMultiplyOp op,
   // tensor memory nor watch the products' mbarriers.
   if (!stored.empty() || addsZero ||
       any_of(op->getBlock()->getOps<block::AwaitOp>(),
-             [](block::AwaitOp await) { return bool(await.getProduct()); }))
-    store(e, op, stored);
+             [](block::AwaitOp await) { return bool(await.getProduct()); })) {
+    store(e, op, stored, /*hasLhs=*/true);
+    syncWarps(e);
+  }
   inOneThread(e, issue);
   setToken(e, op);
 }
@@ -189,18 +253,14 @@ void lowering::lower(Emitter &e, block::CommitProductsOp op) {
 }
 
 void lowering::awaitInTensorMemory(Emitter &e, block::AwaitOp op) {
-  unsigned number = e.columns.nextAwait++;
-  Value *phase = e.columns.phases[number];
-  Value *parity = e.ir.CreateLoad(e.ir.getInt32Ty(), phase);
-  e.ir.CreateStore(e.ir.CreateXor(parity, 1), phase);
   // Where only buffers are to be freed, it is enough that one warp holds back.
-  e.when(op.getProduct() ? nullptr : isFirstWarp(e), [&] {
-    e.isa->mbarriers->waitForPhase(e.columns.barriers[number], parity);
-  });
   mlir::Value result = op.getResult();
+  bool isForAll = result || hasHandOvers(e);
+  waitForSignal(e, e.columns.nextAwait++, isForAll ? nullptr : isFirstWarp(e));
+  if (isForAll)
+    e.isa->tensorMemory->fence(/*isBeforeBarrier=*/false);
   if (!result)
     return;
-  e.isa->tensorMemory->fence(/*isBeforeBarrier=*/false);
   if (isa<block::PendingType>(result.getType()))
     return setToken(e, result);
   Values tile;

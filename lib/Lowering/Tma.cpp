@@ -3,6 +3,7 @@
 #include "Ops.h"
 
 #include "tegula/Analysis/Extents.h"
+#include "tegula/Analysis/Windows.h"
 
 using namespace llvm;
 using namespace tegula;
@@ -30,6 +31,8 @@ struct Boxes {
   SwizzledBoxes shape;
   /// The bits of the tile's index that vary within a box.
   Index within;
+  /// So many elements of the tile make one of the tensor map.
+  unsigned packing = 1;
 };
 } // namespace
 
@@ -45,10 +48,16 @@ Boxes::Boxes(mlir::Operation *op)
       elementBytes(tile::getElementBytes(getWindowTile(op))),
       shape(SwizzledBoxes::widest(axes, window.getAxes()[0], elementBytes,
                                   extents[window.getAxes()[0]])) {
+  auto copy = dyn_cast<block::TmaLoadOp>(op);
+  if (copy && isPlainBox(window, extents, getWindowTile(op),
+                         copy.getBuffer().getType().getLayout())) {
+    shape.rowBytes = extents.back();
+    packing = sizeof(uint64_t);
+  }
   Index inner = axes.getMask(shape.innerAxis);
   Index row = axes.at(shape.innerAxis, shape.rowBytes / elementBytes - 1);
   Index outer = ((Index(1) << axes.getBits()) - 1) & ~inner;
-  if (auto copy = dyn_cast<block::TmaLoadOp>(op)) {
+  if (copy) {
     // Each of a pair of blocks needs a box of its own.
     if (copy.getIsCommon() && row == inner)
       outer ^= bit_floor(outer);
@@ -71,6 +80,8 @@ Values Boxes::locate(Emitter &e, mlir::ValueRange origin,
         coordinate,
         e.ir.CreateAnd(e.ir.CreateLShr(element, axes.getShift(axis)),
                        axes.getExtent(axis) - 1));
+  if (packing > 1)
+    coordinates[0] = e.ir.CreateAShr(coordinates[0], Log2_32(packing));
   return coordinates;
 }
 
@@ -89,10 +100,35 @@ TensorMap lowering::describeWindow(mlir::Operation *op) {
     map.box.push_back(std::min<int64_t>(
         boxes.extents[axis], boxes.axes.getCoordinate(boxes.within, axis) + 1));
   map.box.resize(map.extents.size(), 1);
+  if (boxes.packing > 1) {
+    map.elementBytes *= boxes.packing;
+    map.extents[0] = map.box[0] /= boxes.packing;
+    return map;
+  }
   bool isSwizzled = boxes.shape.getLayout(boxes.axes, map.elementBytes) !=
                     boxes.shape.getUnswizzled(boxes.axes, map.elementBytes);
   map.swizzleBytes = isSwizzled ? boxes.shape.rowBytes : 0;
   return map;
+}
+
+/// Each thread starts the copies of the rows that it holds, in one box.
+static void gather(Emitter &e, block::TmaLoadOp op, const Boxes &boxes,
+                   Value *map, Value *column, Value *box) {
+  RegisterLayout layout = e.getLayout(op.getRows());
+  unsigned rowBytes = boxes.shape.rowBytes;
+  Value *own = e.ir.CreatePtrAdd(
+      box, e.ir.CreateMul(e.getFirstElement(layout), e.ir.getInt32(rowBytes)));
+  e.when(e.isFirstHolder(layout), [&] {
+    for (Index first :
+         span(splitBits(layout.getRegisterMask() & -kGatheredRows))) {
+      Values origin = {column};
+      origin.append(take(e.get(op.getRows()), layout,
+                         span(splitBits(kGatheredRows - 1), first)));
+      e.isa->tma->gatherRows(map, origin,
+                             e.offsetBy(own, int64_t(first) * rowBytes),
+                             e.getScalar(op.getBarrier()));
+    }
+  });
 }
 
 void lowering::lower(Emitter &e, block::TmaLoadOp op) {
@@ -102,10 +138,16 @@ void lowering::lower(Emitter &e, block::TmaLoadOp op) {
   auto load = [&](Value *element, bool forBoth) {
     Value *offset = e.ir.CreateMul(e.apply(offsets.images, element),
                                    e.ir.getInt32(boxes.elementBytes));
-    e.isa->tma->loadBox(e.function->getArg(e.parameters[op]),
-                        boxes.locate(e, op.getOrigin(), element),
-                        e.ir.CreatePtrAdd(e.getScalar(op.getBuffer()), offset),
-                        barrier, forBoth);
+    Value *map = e.function->getArg(e.parameters[op]);
+    Values origin = boxes.locate(e, op.getOrigin(), element);
+    Value *to = e.ir.CreatePtrAdd(e.getScalar(op.getBuffer()), offset);
+    if (op.getRows())
+      return gather(e, op, boxes, map, origin[0], to);
+    using enum Tma::Reach;
+    e.isa->tma->loadBox(map, origin, to, barrier,
+                        forBoth              ? Both
+                        : e.columns.isPaired ? Pair
+                                             : Own);
   };
   Bases across =
       splitBits(((Index(1) << boxes.axes.getBits()) - 1) & ~boxes.within);

@@ -2,6 +2,7 @@ tegula_library(TegulaTransforms
   Channels/LowerChannels.cpp
   Channels/LowerDots.cpp
   Channels/LowerGathers.cpp
+  Channels/SplitProducts.cpp
   Channels/SplitRoles.cpp
   Channels/StageLoads.cpp
   Channels/StageStores.cpp

@@ -40,6 +40,7 @@ void tegula::buildPipeline(OpPassManager &manager) {
   manager.addPass(createPlaceAccumulators());
   manager.addPass(createPlaceBuffers());
   manager.addPass(createInsertBarriers());
+  manager.addPass(createSplitProducts());
   manager.addPass(createLowerPrograms());
   manager.addPass(createLowerChannels());
   manager.addPass(createTakeTurns());

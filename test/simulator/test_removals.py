@@ -1,12 +1,13 @@
 """Takes each barrier, wait and fence out of compiled kernels in turn. The simulator must object."""
 
-import functools
 import itertools
 import re
+from functools import partial
 
 import numpy as np
 import pytest
 
+import blackwell_kernels
 import tegula
 import tegula.language as tl
 import tiled_kernels
@@ -26,6 +27,7 @@ ORDINARY_ACCESS = re.compile(
 )
 GLOBAL_ACCESS = re.compile(r"(load|store) .*ptr addrspace\(1\)|buffer\.(load|store)")
 ASYNCHRONOUS_READ = re.compile(r"wgmma\.mma_async|cp\.async\.bulk\.tensor")
+TENSOR_ACCESS = re.compile(r"tcgen05\.(mma|ld|st|dealloc)|ret void")
 MBARRIER = re.compile(r"mbarrier\.")
 BLOCK_MEETS = re.compile(r"barrier\.cta\.sync\.aligned\.all")
 SLOT_READ = re.compile(r"wgmma\.mma_async|ld\.shared|ldmatrix|load .*ptr addrspace\(3\)")
@@ -112,7 +114,7 @@ def test_every_removal_is_caught(name, case, monkeypatch):
     target, plan, options = CASES[case]
     monkeypatch.setenv("TEGULA_TARGET", target)
     monkeypatch.setenv("TEGULA_PLAN", plan)
-    launch = functools.partial(getattr(tiled_kernels, name), **options)
+    launch = partial(getattr(tiled_kernels, name), **options)
     kernel = launch()
     caught, missed = 0, []
     for number, llir in removals(kernel.asm["llir"]):
@@ -129,38 +131,60 @@ def test_every_removal_is_caught(name, case, monkeypatch):
     assert not [(number, lines[number]) for number in missed if not is_unnecessary(lines, number)]
 
 
-def guards_nothing_here(lines, number):
+def guards_nothing_here(lines, number, has_multiplier):
     """Waits and fences for tensor memory that only other kernels need."""
     line, after = lines[number], lines[number + 1 :]
     # A later wait covers these loads too.
     if "wait::ld" in line:
         return comes_first(after, re.compile("wait::ld"), re.compile("fence::before"))
+    # The simulator takes the fence of a warp's threads for one.
+    if "bar.warp.sync" in line and "tcgen05.fence" in lines[number - 1]:
+        return True
+    # Before tensor memory is freed: the last hand-over had such a fence.
+    if "fence::before" in line and re.search(r"aligned\.all|barrier\.cluster", after[0]):
+        return has_multiplier
+    # A pair first meets only to allocate, before it has any mbarrier of tensor memory.
+    if "fence.mbarrier_init" in line:
+        return comes_first(after, re.compile(r"tcgen05\.alloc"), MBARRIER)
+    if "fence::after" in line and comes_first(after, re.compile("fence::after"), TENSOR_ACCESS):
+        return True
     # Ahead of a store, a barrier serves warps that share lanes. Here each has its own.
-    return "tcgen05.fence" in line and comes_first(
-        after, re.compile(r"tcgen05\.st"), re.compile(r"tcgen05\.(mma|ld|dealloc)|ret void")
-    )
+    return "tcgen05.fence" in line and comes_first(after, re.compile(r"tcgen05\.st"), TENSOR_ACCESS)
 
 
-@pytest.mark.parametrize(
-    ("target", "name", "own"),
-    [
-        ("sm_100a", "matmul", "tcgen05"),
-        ("sm_100a", "attention", "tcgen05"),
-        ("gfx950", "matmul", "s.waitcnt"),
-    ],
-)
-def test_every_removal_of_a_newer_chips_own_is_caught(target, name, own, monkeypatch):
+STAYING = "stages=3 producer=1 persistent=1 resident=1"
+# The target, the plan, the launch, and what the lines to remove have in them.
+NEWER_CASES = {
+    "matmul": ("sm_100a", "producer=0", partial(tiled_kernels.matmul, persists=True), "tcgen05"),
+    "attention": ("sm_100a", "producer=0", partial(tiled_kernels.attention, True), "tcgen05"),
+    "multiplier": ("sm_100a", STAYING, tiled_kernels.matmul, ""),
+    "hand-overs": ("sm_100a", STAYING, tiled_kernels.attention, "tcgen05|mbarrier.arrive"),
+    "pair": ("sm_100a", STAYING, blackwell_kernels.product, ""),
+    "gather-and-launch-control": ("sm_100a", STAYING, partial(blackwell_kernels.experts, 64), ""),
+    "gfx950": ("gfx950", "", partial(tiled_kernels.matmul, persists=True), "s.waitcnt"),
+}
+
+
+@pytest.mark.parametrize("case", NEWER_CASES)
+def test_every_removal_of_a_newer_chips_own_is_caught(case, monkeypatch):
+    target, plan, launch, own = NEWER_CASES[case]
     monkeypatch.setenv("TEGULA_TARGET", target)
-    launch = functools.partial(getattr(tiled_kernels, name), persists=True)
+    monkeypatch.setenv("TEGULA_PLAN", plan)
     kernel = launch()
     lines, caught = kernel.asm["llir"].splitlines(), 0
     for number, llir in removals(kernel.asm["llir"]):
-        if own in lines[number] and not guards_nothing_here(lines, number):
-            simulation = _native.Simulation(llir.encode(), kernel._variant)
-            monkeypatch.setattr(kernel, "_simulation", simulation)
-            with pytest.raises(tegula.SimulationError):
-                launch()
+        if not re.search(own, lines[number]) or guards_nothing_here(lines, number, plan == STAYING):
+            continue
+        monkeypatch.setattr(
+            kernel, "_simulation", _native.Simulation(llir.encode(), kernel._variant)
+        )
+        try:
+            launch()
+        except tegula.SimulationError:
             caught += 1
+        else:
+            assert not own, lines[number]
+            assert is_unnecessary(lines, number), lines[number]
     assert caught
 
 

@@ -49,7 +49,8 @@ def test_what_a_loop_only_adds_to_stays_in_tensor_memory(warps, disabled, monkey
         right = queries[:steps].reshape(-1, 64).astype(np.float32)
         scores = keys @ right.T
         np.testing.assert_array_equal(out, scores @ right - 2 * (1 + (scores + 1) @ right))
-    assert len(re.findall(r"block\.await .* -> !pending", kernel.asm["block"])) == 2
+    # Two awaits read nothing.
+    assert len(re.findall(r"block\.await (?!.* -> tensor)", kernel.asm["block"])) == 2
 
 
 @tegula.jit

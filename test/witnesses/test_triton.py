@@ -45,6 +45,8 @@ witness("sm_100a", "kind::f8f6f4", product, dtype=E5M2, other=E4M3, majors="mn")
 witness("sm_100a sm_103a", "cp.async.bulk.tensor", described_product)
 witness("sm_100a", "setmaxnreg", described_product, specializes=True)
 witness("sm_100a", "cta_group::2", described_product, shape=(256, 128, 64), num_ctas=2)
+witness("sm_100a", "2.kind::f8f6f4", described_product, dtype=E4M3, shape=(256, 256, 128),
+        num_ctas=2, num_stages=2)  # fmt: skip
 witness("sm_100a", "tile::gather4", gathered_product)
 for rows in 64, 128:
     witness("sm_100a", "tcgen05.st", attention, rows=rows)

@@ -37,7 +37,8 @@ public:
   /// The axis, if this is one coordinate plus terms that have none.
   std::optional<unsigned> getSoleAxis() const;
 
-  /// Computes terms that have no coordinate, as an `i32` or `i64`.
+  /// Computes terms that have no coordinate, as `i32` or `i64`, or as a tile
+  /// of those.
   mlir::Value build(mlir::OpBuilder &builder, mlir::Location loc,
                     mlir::Type type) const;
 
@@ -75,8 +76,11 @@ struct AffinePointers {
   llvm::SmallVector<mlir::Value> dividends;
 };
 
-Conjunction expandMask(mlir::Value mask);
-std::optional<AffinePointers> expandPointers(mlir::Value pointers);
+/// With `rowAxis`, a tile that has one element for each place along that axis
+/// counts as a scalar.
+Conjunction expandMask(mlir::Value mask, int rowAxis = Term::kNoAxis);
+std::optional<AffinePointers> expandPointers(mlir::Value pointers,
+                                             int rowAxis = Term::kNoAxis);
 
 } // namespace tegula
 

@@ -74,6 +74,10 @@ struct Product {
   bool sharesLhs;
 };
 
+/// Whether any product within `scope` does.
+bool usesTensorMemory(mlir::Operation *scope, const Chip &chip);
+/// Whether a role of its own is to start the products around `op`.
+bool hasMultiplier(mlir::Operation *op);
 /// Whether tensor memory, if they need any, could hold all of a block's own
 /// products at once.
 bool fitsTensorMemory(mlir::Block &block, const Chip &chip);

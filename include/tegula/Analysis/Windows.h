@@ -10,6 +10,9 @@
 // goes into one further dimension with a stride of 16 bytes. If the launch
 // cannot bound that, a second one takes its high bits. TMA's arithmetic wraps
 // at 64 bits, so the two reach any address, in either direction.
+//
+// If rows are gathered, all that moves a row goes into such a dimension, which
+// spans the argument's storage, and each row has a coordinate of its own there.
 
 #ifndef TEGULA_ANALYSIS_WINDOWS_H
 #define TEGULA_ANALYSIS_WINDOWS_H
@@ -37,6 +40,9 @@ struct Window {
   llvm::SmallVector<mlir::Value> conditions;
   /// By axis of the tile: how many of its elements are to be moved.
   llvm::SmallVector<int64_t> extents;
+  /// Whether rows are gathered. The offset and the conditions then have tiles
+  /// of rows among their factors, and the last coordinate is such a tile.
+  bool gathers = false;
   Proof given;
 
   llvm::SmallVector<mlir::Value> buildOrigin(mlir::OpBuilder &builder,
@@ -46,6 +52,11 @@ struct Window {
 /// For a load or a store. `given` is false if there is no such window.
 Window findWindow(mlir::Operation *access, Contiguity &contiguity,
                   const Settings &settings);
+
+/// Whether TMA can lay a window's tile out as `memory` by leaving its rows
+/// whole and unswizzled.
+bool isPlainBox(block::WindowAttr window, llvm::ArrayRef<int64_t> extents,
+                mlir::Type tile, const LinearMap &memory);
 
 /// Whether two blocks can each load half of a window's tile, of which `extents`
 /// are moved.

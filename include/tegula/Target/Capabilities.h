@@ -76,8 +76,7 @@ struct TensorProduct {
   const MatrixInstruction &instruction;
   ProductTypes types;
   unsigned n;
-  llvm::Value *accumulator;
-  bool accumulates;
+  llvm::Value *accumulator, *accumulates;
   /// Null for `sharedA`.
   llvm::Value *a;
   BufferOperand sharedA, b;
@@ -91,8 +90,9 @@ class TensorMemory {
 public:
   virtual ~TensorMemory() = default;
 
-  /// By one warp, once. The address is written to `slot`.
-  virtual void allocate(llvm::Value *slot, unsigned columns) = 0;
+  /// By one warp, once. The address is written to `slot`. With `forPair`, all
+  /// later products and commits serve both blocks of a cluster.
+  virtual void allocate(llvm::Value *slot, unsigned columns, bool forPair) = 0;
   virtual void free(llvm::Value *address, unsigned columns) = 0;
   /// These move a warp's fragments of 16 rows, of the accumulator or of A.
   virtual Values loadFragments(llvm::Value *address, unsigned words) = 0;
@@ -127,12 +127,19 @@ class Tma {
 public:
   virtual ~Tma() = default;
 
+  /// In a cluster of two: whether a box goes to both blocks, or stays in this
+  /// one while its barrier may be the other's.
+  enum class Reach : uint8_t { Own, Both, Pair };
+
   /// Makes ordinary accesses to shared or global memory visible to the
   /// asynchronous units.
   virtual void fenceForAsyncReads(bool isGlobal = false) = 0;
   virtual void prefetchMap(llvm::Value *map) = 0;
   virtual void loadBox(llvm::Value *map, ValueList origin, llvm::Value *to,
-                       llvm::Value *barrier, bool forBothBlocks) = 0;
+                       llvm::Value *barrier, Reach reach) = 0;
+  /// `origin` is a column and four rows.
+  virtual void gatherRows(llvm::Value *map, ValueList origin, llvm::Value *to,
+                          llvm::Value *barrier) = 0;
   virtual void storeBox(llvm::Value *map, ValueList origin,
                         llvm::Value *from) = 0;
   virtual void commitBoxStores() = 0;
@@ -185,7 +192,7 @@ public:
                              llvm::Value *active) = 0;
 };
 
-/// Launches of one kernel by another.
+/// Launches of one kernel by another, and launch control.
 class DeviceLaunches {
 public:
   virtual ~DeviceLaunches() = default;
@@ -193,6 +200,11 @@ public:
   /// Queues a grid that runs when this one has ended. False if that failed.
   virtual llvm::Value *launch(llvm::Function &kernel, const LaunchPlan &plan,
                               ValueList grid, ValueList arguments) = 0;
+  /// Asks that a block of this grid not start. The answer's bytes count towards
+  /// `barrier`.
+  virtual void cancelBlock(llvm::Value *answer, llvm::Value *barrier) = 0;
+  virtual llvm::Value *readCanceledBlock(llvm::Value *answer,
+                                         llvm::Value *otherwise) = 0;
 };
 
 } // namespace tegula

@@ -26,6 +26,9 @@ constexpr unsigned kRegisterGrain = 8;
 /// Tensor memory has this many columns of 128 words.
 constexpr unsigned kTensorMemoryColumns = 512;
 
+/// TMA gathers this many rows at a time.
+constexpr unsigned kGatheredRows = 4;
+
 /// A step along one dimension of `M x K` times `K x N`.
 struct MatrixStep {
   enum Dimension : uint8_t { M, N, K };
@@ -139,10 +142,14 @@ struct Chip {
   bool hasMbarriers;
   /// A unit that copies boxes of strided arrays.
   bool hasTma;
+  /// It can also copy four rows from anywhere in such an array.
+  bool gathersRows;
   /// Groups of warps can hand registers to each other.
   bool movesRegisters;
   /// A kernel can launch another.
   bool launchesKernels;
+  /// Launch control: a block can take the place of one that has not started.
+  bool cancelsBlocks;
   /// Blocks can form clusters, and reach each other's shared memory.
   bool hasClusters;
   /// If not zero, an access to an argument is cheaper when all of its storage

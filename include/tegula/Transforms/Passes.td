@@ -78,6 +78,8 @@ def PlaceBuffers : KernelPass<"place-buffers", "Layouts",
     "Lay out shared memory">;
 def InsertBarriers : KernelPass<"insert-barriers", "Layouts",
     "Order the accesses of different threads">;
+def SplitProducts : KernelPass<"split-products", "Layouts",
+    "Give the starting of products in tensor memory to a warp of its own">;
 def LowerPrograms : KernelPass<"lower-programs", "Layouts",
     "Spell out how blocks take programs">;
 def LowerChannels : KernelPass<"lower-channels", "Layouts",

@@ -103,7 +103,8 @@ constexpr Rule kRules[] = {
     {kRoomAttr, kAnyOp, kCount},
     {kOffsetAttr, kAnyOp, kCount},
     {kColumnsAttr,
-     {is<StartMultiplyOp, ReadyOp, AwaitOp>, "an op on a pending product"},
+     {is<StartMultiplyOp, ReadyOp, AwaitOp, HandOverOp>,
+      "an op on a pending product"},
      kNumbers},
     {kBarriersAttr, kAnyOp, kCount},
 };

@@ -166,6 +166,7 @@ RegisterLayout block::toLayout(RegistersAttr attribute, Type tile) {
 }
 
 RegisterLayout block::getLayout(Type tile) {
+  tile = getTile(tile);
   return toLayout(
       cast<RegistersAttr>(cast<RankedTensorType>(tile).getEncoding()), tile);
 }

@@ -139,7 +139,14 @@ LogicalResult MultiplyOp::verify() {
 LogicalResult StartMultiplyOp::verify() {
   if (block::getTile(getAddend().getType()) != getType().getTile())
     return emitOpError("must add to a tile like its result");
-  if (failed(verifyShapes(*this)) || failed(verifyIsAwaited(*this)))
+  if (failed(verifyShapes(*this)))
+    return failure();
+  Value first = getAddend();
+  while (auto earlier = first.getDefiningOp<StartMultiplyOp>())
+    first = earlier.getAddend();
+  if (first.getDefiningOp<InColumnsOp>())
+    return success();
+  if (failed(verifyIsAwaited(*this)))
     return failure();
   Operation *end = *getResult().user_begin();
   while (isa<StartMultiplyOp>(end) && end->hasOneUse())
@@ -266,9 +273,9 @@ static LogicalResult verifyExpression(Operation *op, Attribute text) {
 }
 
 static LogicalResult verifyWindow(Operation *op, WindowAttr window,
-                                  ValueRange origin, Type tile) {
+                                  size_t coordinates, Type tile) {
   size_t rank = window.getExtents().size();
-  if (origin.size() != rank || window.getStrides().size() + 1 != rank)
+  if (coordinates != rank || window.getStrides().size() + 1 != rank)
     return op->emitOpError("needs a coordinate per dimension of the window");
   int64_t axes = tile::getShape(getTile(tile)).size();
   if (window.getAxes().empty() || window.getAxes().size() > rank ||
@@ -285,11 +292,22 @@ static LogicalResult verifyWindow(Operation *op, WindowAttr window,
 LogicalResult TmaLoadOp::verify() {
   if (isa<FillOp>((*this)->getParentOp()) == bool(getBarrier()))
     return emitOpError("must either be part of a fill or signal a barrier");
-  return verifyWindow(*this, getWindow(), getOrigin(), getBuffer().getType());
+  if (failed(verifyWindow(*this, getWindow(),
+                          getOrigin().size() + bool(getRows()),
+                          getBuffer().getType())))
+    return failure();
+  ArrayRef<int64_t> shape = getBuffer().getType().getTile().getShape();
+  if (getRows() &&
+      (getOrigin().size() != 1 || shape.size() != 2 || getIsCommon() ||
+       tile::getShape(getRows().getType()) !=
+           ArrayRef(shape[1 - getWindow().getAxes()[0]])))
+    return emitOpError("needs a column, and a coordinate for each of its rows");
+  return success();
 }
 
 LogicalResult TmaStoreOp::verify() {
-  return verifyWindow(*this, getWindow(), getOrigin(), getValue().getType());
+  return verifyWindow(*this, getWindow(), getOrigin().size(),
+                      getValue().getType());
 }
 
 //===----------------------------------------------------------------------===//
@@ -307,7 +325,7 @@ LogicalResult RolesOp::verify() {
       return emitOpError("needs powers of two of warps, and for all roles or "
                          "none a multiple of eight registers from 24 to 256");
   for (Operation *op = (*this)->getNextNode(); op; op = op->getNextNode())
-    if (!isa<SyncOp, func::ReturnOp>(op))
+    if (!isa<SyncOp, FreeColumnsOp, func::ReturnOp>(op))
       return emitOpError("must end the kernel");
   return success();
 }

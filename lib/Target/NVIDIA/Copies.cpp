@@ -48,16 +48,31 @@ public:
     ptx.emit(Ordered, "prefetch.tensormap [{}];", ptx.in(map));
   }
   void loadBox(Value *map, ValueList origin, Value *to, Value *barrier,
-               bool forBothBlocks) override {
+               Reach reach) override {
+    // That bit of an address is the lowest of the block's rank.
+    constexpr uint32_t kRankBit = 1 << 24;
+    bool forBothBlocks = reach == Reach::Both;
+    if (reach == Reach::Pair)
+      barrier =
+          ir.CreateAnd(ir.CreatePtrToInt(barrier, ir.getInt32Ty()), ~kRankBit);
     // Without clusters, the assembler would make a call of the general form.
     Assembly ptx(ir);
     ptx.emit(Ordered,
-             "cp.async.bulk.tensor.{}d.shared::{}.global.mbarrier::"
+             "cp.async.bulk.tensor.{}d{}.shared::{}.global.mbarrier::"
              "complete_tx::bytes{} [{}], [{}, {}], [{}]{};",
-             origin.size(), chip.hasClusters ? "cluster" : "cta",
+             origin.size(), reach == Reach::Pair ? ".cta_group::2" : "",
+             chip.hasClusters ? "cluster" : "cta",
              forBothBlocks ? ".multicast::cluster" : "", ptx.in(to),
              ptx.in(map), ptx.in(origin), ptx.in(barrier),
              forBothBlocks ? ", " + ptx.in(ir.getInt16(3)) : "");
+  }
+  void gatherRows(Value *map, ValueList origin, Value *to,
+                  Value *barrier) override {
+    Assembly ptx(ir);
+    ptx.emit(Ordered,
+             "cp.async.bulk.tensor.2d.tile::gather4.shared::cta.global.mbarrier"
+             "::complete_tx::bytes [{}], [{}, {}], [{}];",
+             ptx.in(to), ptx.in(map), ptx.in(origin), ptx.in(barrier));
   }
   void storeBox(Value *map, ValueList origin, Value *from) override {
     Assembly ptx(ir);

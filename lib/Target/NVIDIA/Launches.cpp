@@ -1,10 +1,12 @@
-// Launches from the device, through CUDA's device runtime.
+// Launches from the device, through CUDA's device runtime, and launch control.
 
+#include "Assembly.h"
 #include "NVIDIA.h"
 
 using namespace llvm;
 using namespace tegula;
 using namespace tegula::nvidia;
+using enum Assembly::Kind;
 
 namespace {
 class PtxDeviceLaunches final : public DeviceLaunches {
@@ -13,6 +15,24 @@ public:
 
   Value *launch(Function &kernel, const LaunchPlan &plan, ValueList grid,
                 ValueList arguments) override;
+  void cancelBlock(Value *answer, Value *barrier) override {
+    Assembly ptx(ir);
+    ptx.emit(Ordered,
+             "clusterlaunchcontrol.try_cancel.async.shared::cta.mbarrier::"
+             "complete_tx::bytes.multicast::cluster::all.b128 [{}], [{}];",
+             ptx.in(answer), ptx.in(barrier));
+  }
+  Value *readCanceledBlock(Value *answer, Value *otherwise) override {
+    Assembly ptx(ir);
+    return ptx.emit(
+        Ordered,
+        "{{ .reg .b128 answer; .reg .pred got; .reg .b32 y, z;\n"
+        "ld.shared.b128 answer, [{}];\n"
+        "clusterlaunchcontrol.query_cancel.is_canceled.pred.b128 got, answer;\n"
+        "@got clusterlaunchcontrol.query_cancel.get_first_ctaid.v4.b32.b128 "
+        "{{{}, y, z, _}, answer; }",
+        ptx.in(answer), ptx.inOut(otherwise))[0];
+  }
 
 private:
   IRBuilderBase &ir;

@@ -16,19 +16,21 @@ class PtxTensorMemory final : public TensorMemory {
 public:
   explicit PtxTensorMemory(IRBuilderBase &ir) : ir(ir) {}
 
-  void allocate(Value *slot, unsigned columns) override {
+  void allocate(Value *slot, unsigned columns, bool forPair) override {
+    blocks = 1 + forPair;
     Assembly ptx(ir);
     ptx.emit(
         Ordered,
-        "tcgen05.alloc.cta_group::1.sync.aligned.shared::cta.b32 [{}], {};",
-        ptx.in(slot), columns);
+        "tcgen05.alloc.cta_group::{}.sync.aligned.shared::cta.b32 [{}], {};",
+        blocks, ptx.in(slot), columns);
     Assembly(ir).emit(
-        Ordered, "tcgen05.relinquish_alloc_permit.cta_group::1.sync.aligned;");
+        Ordered, "tcgen05.relinquish_alloc_permit.cta_group::{}.sync.aligned;",
+        blocks);
   }
   void free(Value *address, unsigned columns) override {
     Assembly ptx(ir);
-    ptx.emit(Ordered, "tcgen05.dealloc.cta_group::1.sync.aligned.b32 {}, {};",
-             ptx.in(address), columns);
+    ptx.emit(Ordered, "tcgen05.dealloc.cta_group::{}.sync.aligned.b32 {}, {};",
+             blocks, ptx.in(address), columns);
   }
 
   Values loadFragments(Value *address, unsigned words) override {
@@ -62,19 +64,24 @@ public:
   void startProduct(const TensorProduct &product) override;
   void commit(Value *barrier) override {
     Assembly ptx(ir);
-    ptx.emit(Ordered,
-             "tcgen05.commit.cta_group::1.mbarrier::arrive::one.shared::cluster"
-             ".b64 [{}];",
-             ptx.in(barrier));
+    ptx.emit(
+        Ordered,
+        "tcgen05.commit.cta_group::{}.mbarrier::arrive::one.shared::cluster"
+        "{}.b64 [{}]{};",
+        blocks, blocks > 1 ? ".multicast::cluster" : "", ptx.in(barrier),
+        blocks > 1 ? ", " + ptx.in(ir.getInt16(3)) : "");
   }
 
 private:
   IRBuilderBase &ir;
+  /// Those that each instruction serves.
+  unsigned blocks = 1;
 };
 } // namespace
 
 // PTX ISA, "Instruction descriptor".
-static uint32_t describeInstruction(const TensorProduct &product) {
+static uint32_t describeInstruction(const TensorProduct &product,
+                                    unsigned blocks) {
   auto encode = [](mlir::Type type) -> uint32_t {
     return type.isF32() ? 2
                         : isa<mlir::BFloat16Type, mlir::Float8E5M2Type,
@@ -88,7 +95,7 @@ static uint32_t describeInstruction(const TensorProduct &product) {
          encode(product.types.a) << 7 | encode(product.types.b) << 10 |
          uint32_t(product.sharedA.isTransposed) << 15 |
          uint32_t(product.b.isTransposed) << 16 | product.n / 8 << 17 |
-         row.m / 16 << 24;
+         blocks * row.m / 16 << 24;
 }
 
 std::string nvidia::spellScales(const MatrixInstruction &instruction) {
@@ -111,13 +118,13 @@ void PtxTensorMemory::startProduct(const TensorProduct &product) {
   std::string scales;
   for (Value *address : product.scales)
     scales += "[" + ptx.in(address) + "], ";
-  ptx.emit(Ordered, "tcgen05.mma.cta_group::1.{} [{}], {}, {}, {}, {}{};", kind,
-           ptx.in(product.accumulator),
+  ptx.emit(Ordered, "tcgen05.mma.cta_group::{}.{} [{}], {}, {}, {}, {}{};",
+           blocks, kind, ptx.in(product.accumulator),
            product.a ? "[" + ptx.in(product.a) + "]"
                      : ptx.in(describe(ir, product.sharedA, kVersion)),
            ptx.in(describe(ir, product.b, kVersion)),
-           ptx.in(ir.getInt32(describeInstruction(product))), scales,
-           ptx.in(ir.getInt1(product.accumulates)));
+           ptx.in(ir.getInt32(describeInstruction(product, blocks))), scales,
+           ptx.in(product.accumulates));
 }
 
 void nvidia::addTensorMemory(InstructionSet &set, IRBuilderBase &ir) {

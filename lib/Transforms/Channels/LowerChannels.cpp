@@ -4,11 +4,12 @@
 // With copy groups, a fill commits a group, and a wait is for the oldest group
 // and then for the other threads. With mbarriers, a fill waits until its slot
 // is free and signals when it is full, and each warp that releases it arrives
-// once.
+// once; a multiplier does when its products end.
 
 #include "tegula/Analysis/Extents.h"
 #include "tegula/Analysis/Loops.h"
 #include "tegula/Analysis/Phi.h"
+#include "tegula/Analysis/Products.h"
 #include "tegula/Transforms/KernelPass.h"
 
 namespace tegula {
@@ -30,6 +31,7 @@ struct Channel {
   /// Whether the other block of the cluster may fill a slot too.
   bool isMulticast = false;
   bool isRefilled = false, isReadIntoRegisters = false, feedsProducts = false;
+  bool hasMultiplier = false;
   unsigned fillers = 0, consumerWarps = 0;
 };
 
@@ -44,7 +46,9 @@ class ChannelLowering {
 public:
   ChannelLowering(func::FuncOp kernel, const Settings &settings)
       : kernel(kernel), settings(settings),
-        b(kernel.getLoc(), kernel.getContext()) {}
+        b(kernel.getLoc(), kernel.getContext()),
+        isPaired(settings.getPlan().multicasts() &&
+                 usesTensorMemory(kernel, settings.getChip())) {}
 
   void run();
 
@@ -75,6 +79,7 @@ private:
   func::FuncOp kernel;
   const Settings &settings;
   ImplicitLocOpBuilder b;
+  bool isPaired;
   llvm::MapVector<Operation *, Channel> channels;
   DenseSet<Operation *> releasesOfNothing;
 };
@@ -94,6 +99,12 @@ static SetVector<Value> followForward(ValueRange start) {
   return values;
 }
 
+static bool isInMultiplier(Operation *op) {
+  return hasMultiplier(op) &&
+         op->getParentOfType<block::RolesOp>().getRegion(1).isAncestor(
+             op->getParentRegion());
+}
+
 Channel::Channel(block::ChannelOp op, const Settings &settings)
     : op(op), slots(op.getType().getSlots()),
       hasTma(op.findCopy<block::TmaLoadOp>()),
@@ -108,7 +119,10 @@ Channel::Channel(block::ChannelOp op, const Settings &settings)
       for (auto load : fill.getOps<block::TmaLoadOp>())
         isMulticast |= bool(load.getIsCommon());
     } else if (auto wait = dyn_cast<block::WaitOp>(user)) {
-      consumerWarps = settings.getWarps(wait);
+      if (isInMultiplier(wait))
+        hasMultiplier = true;
+      else
+        consumerWarps = settings.getWarps(wait);
       for (Value buffer : followForward(wait.getBuffers())) {
         isReadIntoRegisters |=
             llvm::any_of(buffer.getUsers(), llvm::IsaPred<block::ReadOp>);
@@ -185,14 +199,16 @@ void ChannelLowering::lower(block::FillOp fill, Cursor &cursor) {
                             : Value();
     // Only warps that fill may wait: nothing keeps the others from falling two
     // phases behind. A new barrier has completed the phase before its first.
+    auto loads = llvm::to_vector(fill.getOps<block::TmaLoadOp>());
+    bool gathers = llvm::any_of(
+        loads, [](block::TmaLoadOp load) { return bool(load.getRows()); });
     if (channel.isRefilled)
-      when(channel.hasCopies ? Value() : isFirstWarp, [&] {
+      when(channel.hasCopies || gathers ? Value() : isFirstWarp, [&] {
         block::WaitPhaseOp::create(
             b, getBarrier(channel, slot, /*isFull=*/false),
             arith::XOrIOp::create(b, phase, constant(1)));
       });
     Value full = getBarrier(channel, slot, /*isFull=*/true);
-    auto loads = llvm::to_vector(fill.getOps<block::TmaLoadOp>());
     unsigned bytes = 0;
     for (block::TmaLoadOp load : loads)
       bytes += llvm::product_of(getExtents(load)) *
@@ -200,10 +216,17 @@ void ChannelLowering::lower(block::FillOp fill, Cursor &cursor) {
     if (bytes)
       when(isFirstWarp, [&] {
         when(block::ElectOp::create(b), [&] {
-          block::ExpectBytesOp::create(b, full, bytes);
+          // The first block of a pair counts the bytes of both.
+          when(isPaired ? isZero(arith::AndIOp::create(
+                              b, tile::ProgramIdOp::create(b, 0), constant(1)))
+                        : Value(),
+               [&] {
+                 block::ExpectBytesOp::create(b, full, bytes << isPaired);
+               });
           for (block::TmaLoadOp load : loads) {
             load.getBarrierMutable().assign(full);
-            moveHere(load);
+            if (!load.getRows())
+              moveHere(load);
           }
         });
       });
@@ -243,13 +266,18 @@ void ChannelLowering::lower(block::ReleaseOp release) {
   const Channel &channel = channels.find(release.getChannelOp())->second;
   if (!release.getChannelOp().hasMbarriers() || !channel.isRefilled)
     return;
+  Value slot = release->getOperand(0);
+  if (isInMultiplier(release)) {
+    block::ArriveAfterProductsOp::create(
+        b, getBarrier(channel, slot, /*isFull=*/false));
+    return;
+  }
   // TMA could overwrite the slot before ordinary reads of it end.
   if (channel.hasTma && channel.isReadIntoRegisters && !followsFence(release))
     block::FenceOp::create(b, block::Space::Shared);
   // One lane speaks for all that have read the slot, to each block that fills
   // it.
   block::SyncOp::create(b, block::Peers::Warp);
-  Value slot = release->getOperand(0);
   Value lane = arith::AndIOp::create(b, block::ThreadIdOp::create(b),
                                      constant(settings.getChip().warpSize - 1));
   Value arrives =
@@ -372,7 +400,8 @@ void ChannelLowering::initBarriers() {
         if (channel.isRefilled)
           block::InitBarrierOp::create(
               b, getBarrier(channel, constant(slot), false),
-              std::max(channel.consumerWarps, 1U) << channel.isMulticast);
+              std::max(channel.consumerWarps + channel.hasMultiplier, 1U)
+                  << channel.isMulticast);
       }
     }
     // All must see them, TMA included.
@@ -386,6 +415,8 @@ void ChannelLowering::initBarriers() {
     return;
   }
   block::SyncOp::create(b, block::Peers::Cluster);
+  if (isPaired)
+    return;
   // At the end, the other block may still be releasing slots here.
   OpBuilder last(kernel.front().getTerminator());
   block::SyncOp::create(last, kernel.getLoc(), block::Peers::ClusterRelaxed);

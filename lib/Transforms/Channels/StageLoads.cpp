@@ -65,9 +65,10 @@ static void createCopy(const StagedLoad &staged, Value buffer,
   OpBuilder before(fill), inside = OpBuilder::atBlockEnd(fill.getBody());
   Operation *copy = nullptr;
   if (window.given.isPossible()) {
-    copy = block::TmaLoadOp::create(inside, load.getLoc(), window.array,
-                                    window.buildOrigin(before, load.getLoc()),
-                                    buffer, Value(), Value());
+    SmallVector<Value> origin = window.buildOrigin(before, load.getLoc());
+    Value rows = window.gathers ? origin.pop_back_val() : Value();
+    copy = block::TmaLoadOp::create(inside, load.getLoc(), window.array, origin,
+                                    rows, buffer, Value(), Value());
     setExtents(copy, window.extents);
   } else {
     copy = block::AsyncCopyOp::create(inside, load.getLoc(), load.getPointer(),

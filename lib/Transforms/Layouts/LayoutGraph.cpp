@@ -51,6 +51,21 @@ void LayoutGraph::visitProduct(block::MultiplyOp op) {
                                          product.getOperandLayout(matrix))});
 }
 
+/// A thread has the rows of whole instructions. A warp starts those one by one,
+/// so all warps get some.
+void LayoutGraph::visitGather(block::TmaLoadOp op) {
+  Type rows = op.getRows().getType();
+  RegisterLayout layout = {.bits = block::getAxes(rows).getBits()};
+  Index next = kGatheredRows;
+  auto deal = [&](Bases &bases, unsigned count) {
+    for (; bases.size() < llvm::Log2_32(count); next *= 2)
+      bases.push_back(next >> layout.bits ? 0 : next);
+  };
+  deal(layout.warps, settings.getWarps(op));
+  deal(layout.lanes, settings.getChip().warpSize);
+  uses.push_back({&op.getRowsMutable()[0], addGroup(rows, op, layout)});
+}
+
 void LayoutGraph::visit(Operation *op) {
   if (isa<scf::ForOp, scf::IfOp, scf::WhileOp>(op))
     return visitCarrier(op);
@@ -61,6 +76,8 @@ void LayoutGraph::visit(Operation *op) {
   llvm::erase_if(tiles, std::not_fn(isTile));
   if (tiles.empty() || op->hasTrait<OpTrait::IsTerminator>())
     return;
+  if (auto load = dyn_cast<block::TmaLoadOp>(op))
+    return visitGather(load);
 
   bool isIndexing =
       (op->hasTrait<OpTrait::Elementwise>() || isa<tile::HintOp>(op)) &&

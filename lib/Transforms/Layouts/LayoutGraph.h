@@ -67,6 +67,7 @@ private:
   void visit(mlir::Operation *op);
   void visitCarrier(mlir::Operation *op);
   void visitProduct(block::MultiplyOp op);
+  void visitGather(block::TmaLoadOp op);
   void mergeGroups();
   void addLinks(mlir::Value value, const Placement &needed);
 

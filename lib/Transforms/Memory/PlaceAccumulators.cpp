@@ -71,11 +71,17 @@ namespace {
 /// Follows the kernel's ops in order.
 class Placer {
 public:
-  explicit Placer(const Chip &chip) : chip(chip) {}
+  Placer(const Chip &chip, bool separatesSizes)
+      : chip(chip), separatesSizes(separatesSizes) {}
 
-  LogicalResult visit(Operation *op);
+  LogicalResult run(func::FuncOp kernel) {
+    return failure(kernel
+                       .walk<WalkOrder::PreOrder>(
+                           [&](Operation *op) { return WalkResult(visit(op)); })
+                       .wasInterrupted());
+  }
 
-  unsigned top = 0, awaits = 0;
+  unsigned top = 0;
 
 private:
   /// Columns that are held until the accumulator at `owner` is awaited.
@@ -85,10 +91,12 @@ private:
 
   int64_t take(unsigned columns, std::optional<int64_t> owner = std::nullopt);
   void place(block::StartMultiplyOp start);
+  LogicalResult visit(Operation *op);
 
   const Chip &chip;
-  /// By rising column.
-  SmallVector<Range> taken;
+  /// Whether two ranges that ever exist must be the same or apart.
+  bool separatesSizes;
+  SmallVector<Range> taken, known;
   DenseMap<Value, int64_t> accumulators;
 };
 } // namespace
@@ -101,10 +109,18 @@ int64_t Placer::take(unsigned columns, std::optional<int64_t> owner) {
   if (!columns)
     return 0;
   int64_t first = 0;
-  auto *next = taken.begin();
-  for (; next != taken.end() && next->first < first + columns; ++next)
-    first = next->end;
-  taken.insert(next, {first, first + columns, owner.value_or(first)});
+  auto overlaps = [&](const Range &other) {
+    return other.first < first + columns && first < other.end;
+  };
+  auto differs = [&](const Range &other) {
+    return overlaps(other) &&
+           (other.first != first || other.end != first + columns);
+  };
+  while (llvm::any_of(taken, overlaps) || llvm::any_of(known, differs))
+    ++first;
+  taken.push_back({first, first + columns, owner.value_or(first)});
+  if (separatesSizes)
+    known.push_back(taken.back());
   top = std::max<unsigned>(top, first + columns);
   return first;
 }
@@ -139,7 +155,6 @@ LogicalResult Placer::visit(Operation *op) {
     unsigned rows = kGroupWarps * axes.getCoordinate(layout.warps[0], 0);
     setColumns(op, accumulators[ready] = take((1U << layout.bits) / rows));
   } else if (auto await = dyn_cast<block::AwaitOp>(op)) {
-    commit(await, awaits++);
     setColumns(op, {});
     if (!await.getProduct())
       return success();
@@ -156,7 +171,7 @@ LogicalResult Placer::visit(Operation *op) {
         if (isToken(token))
           accumulators.insert({token, accumulators.lookup(initial)});
   }
-  if (top > kTensorMemoryColumns)
+  if (top > kTensorMemoryColumns && !separatesSizes)
     return op->emitOpError("finds no room in tensor memory");
   return success();
 }
@@ -174,20 +189,23 @@ struct PlaceAccumulatorsPass
     if (!first || first->hasAttr(block::kColumnsAttr))
       return;
     kernel.walk([&](scf::ForOp loop) { keepAccumulators(loop, chip); });
-    Placer placer(chip);
-    if (kernel
-            .walk<WalkOrder::PreOrder>(
-                [&](Operation *op) { return WalkResult(placer.visit(op)); })
-            .wasInterrupted())
+    Placer placer(chip, /*separatesSizes=*/false);
+    if (failed(placer.run(kernel)))
       return signalPassFailure();
+    unsigned columns = std::max(llvm::bit_ceil(placer.top), kLeastColumns);
+    // A multiplier runs ahead only into columns that no other shape has.
+    if (Placer roomy(chip, /*separatesSizes=*/true);
+        hasMultiplier(first) && succeeded(roomy.run(kernel)) &&
+        roomy.top > columns)
+      (void)Placer(chip, /*separatesSizes=*/false).run(kernel);
+    unsigned awaits = 0;
+    kernel.walk([&](block::AwaitOp await) { commit(await, awaits++); });
 
     while (!isa<func::FuncOp, block::RolesOp>(first->getParentOp()))
       first = first->getParentOp();
     Block *role = first->getBlock();
     auto builder = ImplicitLocOpBuilder::atBlockBegin(kernel.getLoc(), role);
-    block::AllocateColumnsOp::create(
-        builder, std::max(llvm::bit_ceil(placer.top), kLeastColumns),
-        placer.awaits);
+    block::AllocateColumnsOp::create(builder, columns, awaits);
     builder.setInsertionPoint(role, role->mightHaveTerminator() ? --role->end()
                                                                 : role->end());
     block::FreeColumnsOp::create(builder);

@@ -5,6 +5,7 @@
 
 #include "tegula/Analysis/Allocation.h"
 #include "tegula/Analysis/Phi.h"
+#include "tegula/Analysis/Products.h"
 #include "tegula/Analysis/Scratch.h"
 #include "tegula/Transforms/KernelPass.h"
 
@@ -91,15 +92,25 @@ Placer::Placer(func::FuncOp kernel, const Settings &settings)
            block::kBarriersAttr});
     if (isa<block::RolesOp>(op) &&
         settings.getPlan().getOrder() == block::ProgramOrder::Queued)
-      buffers.push_back({{block::kMailboxBytes, kScratchAlignment},
-                         op,
-                         block::kBarriersAttr});
+      buffers.push_back(
+          {{block::kMailboxBytes +
+                settings.getChip().cancelsBlocks * block::kAnswerBytes,
+            kScratchAlignment},
+           op,
+           block::kBarriersAttr});
     // The address of tensor memory follows the mbarriers.
-    if (auto allocate = dyn_cast<block::AllocateColumnsOp>(op))
-      buffers.push_back({{(allocate.getAwaits() + 1) * block::kMbarrierBytes,
-                          kScratchAlignment},
-                         op,
-                         block::kBarriersAttr});
+    if (auto allocate = dyn_cast<block::AllocateColumnsOp>(op)) {
+      unsigned barriers = allocate.getAwaits();
+      // Each op on a product may yet get a hand-over.
+      if (hasMultiplier(op))
+        kernel.walk([&](Operation *each) {
+          barriers += each->hasAttr(block::kColumnsAttr);
+        });
+      buffers.push_back(
+          {{(barriers + 1) * block::kMbarrierBytes, kScratchAlignment},
+           op,
+           block::kBarriersAttr});
+    }
     op->removeAttr(block::kRoomAttr);
     if (uint64_t bytes = block::getOwnedBytes(op))
       buffers.push_back(

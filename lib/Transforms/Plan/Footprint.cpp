@@ -154,7 +154,10 @@ Footprint::Footprint(func::FuncOp kernel, const Staging &staging,
 uint64_t Footprint::countBytes(GetSlots getSlots, bool isPersistent,
                                unsigned storeBytes) const {
   std::vector<Allocation> all = buffers;
-  uint64_t fixedBytes = smallBytes + isPersistent * block::kMailboxBytes;
+  uint64_t fixedBytes =
+      smallBytes +
+      isPersistent * (block::kMailboxBytes +
+                      settings.getChip().cancelsBlocks * block::kAnswerBytes);
   for (const Channel &channel : channels) {
     unsigned slots = getSlots(*channel.first);
     all.push_back({slots * channel.slotBytes, block::kBufferAlignment,

@@ -19,8 +19,10 @@ using block::ChannelKind;
 unsigned Staging::countProducerWarps() const {
   if (loads.empty() || loads.front().kind != ChannelKind::BetweenRoles)
     return 0;
-  return llvm::all_of(loads, std::mem_fn(&StagedLoad::usesTma)) ? 1
-                                                                : kGroupWarps;
+  bool needsOneThread = llvm::all_of(loads, [](const StagedLoad &each) {
+    return each.usesTma() && !each.window.gathers;
+  });
+  return needsOneThread ? 1 : kGroupWarps;
 }
 
 bool Staging::usesTma() const {
@@ -106,7 +108,9 @@ LoadPlanner::LoadPlanner(func::FuncOp kernel, Settings &settings)
 }
 
 static bool pinsOtherSwizzle(tile::LoadOp load, const Window &window) {
-  return getSharedLayout(load, window) != getBoxLayout(load, window);
+  LinearMap memory = getSharedLayout(load, window);
+  return memory != getBoxLayout(load, window) &&
+         !isPlainBox(window.array, window.extents, load.getType(), memory);
 }
 
 std::optional<StagedLoad> LoadPlanner::stage(const Candidate &candidate,
@@ -261,7 +265,8 @@ Staging LoadPlanner::stageInRole(bool usesMbarriers) {
   Staging staging;
   Slice addresses(kernel);
   for (const Candidate &each : candidates) {
-    std::optional<StagedLoad> staged = stage(each, usesMbarriers);
+    std::optional<StagedLoad> staged =
+        stage(each, usesMbarriers && !each.window.gathers);
     if (!staged ||
         (each.loop ? each.load->getParentOp() != each.loop : !usesMbarriers))
       continue;

@@ -199,7 +199,9 @@ SmallVector<PlanAttr> Planner::listPlans(const Staging &staging,
   };
 
   // Left alone, every warp has as many registers as the busiest needs.
-  unsigned allWarps = warps + producerWarps;
+  unsigned helpers =
+      producerWarps + (producerWarps && usesTensorMemory(kernel, chip));
+  unsigned allWarps = warps + helpers;
   unsigned most =
       std::min(asked.getRegisters(), chip.getRegisterLimit(allWarps));
   for (unsigned wanted :
@@ -213,14 +215,15 @@ SmallVector<PlanAttr> Planner::listPlans(const Staging &staging,
       countCopies(staging, chip) > kMaxLeanCopies)
     return plans;
 
-  allWarps = warps + kGroupWarps;
+  helpers = llvm::alignTo(helpers, kGroupWarps);
+  allWarps = warps + helpers;
   unsigned least = producerWarps == 1 ? kTmaRegisters : kMinCopyRegisters;
   for (unsigned resident = chip.countResident(allWarps, least, sharedBytes);
        resident; --resident) {
     unsigned atEntry = chip.getRegisterLimit(resident * allWarps);
     auto leave = [&](unsigned kept) -> unsigned {
       return std::min<unsigned>(
-          llvm::alignDown((atEntry * allWarps - kept * kGroupWarps) / warps,
+          llvm::alignDown((atEntry * allWarps - kept * helpers) / warps,
                           kRegisterGrain),
           kMaxHandedRegisters);
     };
@@ -233,7 +236,8 @@ SmallVector<PlanAttr> Planner::listPlans(const Staging &staging,
           leave(kCopyRegisters), registers);
     if (registers > atEntry && atEntry >= instructionRegisters)
       add(registers, resident,
-          (atEntry * allWarps - registers * warps) / kGroupWarps);
+          llvm::alignDown((atEntry * allWarps - registers * warps) / helpers,
+                          kRegisterGrain));
   }
   return plans;
 }
@@ -487,7 +491,9 @@ void Planner::commit(const Candidate &chosen) {
     settings.rely(isAtMost(countPrograms(), kMaxNumberedPrograms));
   bool multicasts = plan.getOrder() == ProgramOrder::Strided &&
                     plan.getResident() == 1 &&
-                    gainsByMulticast(staging, settings);
+                    (usesTensorMemory(kernel, chip)
+                         ? canMultiplyInPairs(kernel, staging, settings)
+                         : gainsByMulticast(staging, settings));
   kernel->setAttr(block::kPlanAttr,
                   PlanAttr::get(kernel.getContext(), plan.getWarps(),
                                 plan.getRegisters(), plan.getResident(),

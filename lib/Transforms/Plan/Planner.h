@@ -149,6 +149,10 @@ block::ProgramOrder findPersistentOrder(mlir::func::FuncOp kernel,
                                         const Settings &settings, bool remarks);
 /// Whether pairs of persistent blocks gain by loading common tiles once.
 bool gainsByMulticast(const Staging &staging, Settings &settings);
+/// Whether they can share their products in tensor memory, with half of the
+/// right operand each.
+bool canMultiplyInPairs(mlir::func::FuncOp kernel, const Staging &staging,
+                        Settings &settings);
 
 // Remarks.cpp
 

@@ -2,10 +2,13 @@
 
 #include "Planner.h"
 
+#include "tegula/Analysis/Extents.h"
 #include "tegula/Analysis/Loops.h"
 #include "tegula/Analysis/MemoryOrder.h"
+#include "tegula/Analysis/Products.h"
 #include "tegula/Analysis/Remarks.h"
 #include "tegula/Analysis/Slice.h"
+#include "tegula/Analysis/Staging.h"
 #include "tegula/Model/Demand.h"
 
 using namespace mlir;
@@ -138,4 +141,54 @@ bool planner::gainsByMulticast(const Staging &staging, Settings &settings) {
   // Both blocks must take the same number of programs.
   return settings.rely(isAtMost(1, misalignment) &
                        isEqual(countPrograms() % 2, 0));
+}
+
+bool planner::canMultiplyInPairs(func::FuncOp kernel, const Staging &staging,
+                                 Settings &settings) {
+  constexpr unsigned kRows = 128, kLeastColumns = 128, kBoxBytes = 128;
+  SmallVector<tile::DotOp> dots;
+  kernel.walk([&](tile::DotOp dot) { dots.push_back(dot); });
+  if (!settings.allows(Optimization::Multicast) || dots.size() != 1 ||
+      staging.loads.size() != 2)
+    return false;
+  Product product = *Product::match(dots[0], settings.getChip());
+  // Each operand must go straight from TMA to the product, and nowhere else.
+  auto findLoad = [&](Matrix matrix) -> tile::LoadOp {
+    Value tile = product.getOperand(matrix);
+    SharedOperand operand(tile, matrix, *product.instruction);
+    if (auto turn = tile.getDefiningOp<tile::TransposeOp>();
+        turn && turn->hasOneUse())
+      tile = turn.getSource();
+    for (const StagedLoad &each : staging.loads)
+      if (each.load->getResult(0) == tile && tile.hasOneUse() &&
+          each.load->getBlock() == product.op->getBlock() && each.usesTma() &&
+          fillsWithZeros(each.load) &&
+          canHalve(each.window.array, each.window.extents, tile.getType()) &&
+          operand.isReadableFrom(getSharedLayout(each.load, each.window)))
+        return each.load;
+    return nullptr;
+  };
+  tile::LoadOp rhs = findLoad(Matrix::B);
+  int64_t columns = tile::getShape(product.tile).back();
+  if (!rhs || !findLoad(Matrix::A) || product.instruction->m != kRows ||
+      product.instruction->operands == MatrixType::TF32 ||
+      product.getInputs().size() != 2 || getExtents(product.op)[1] != columns ||
+      columns < kLeastColumns || columns > product.instruction->asyncMaxN)
+    return false;
+  // Half of a row must still be whole boxes.
+  unsigned columnAxis = product.getOperand(Matrix::B) == rhs.getResult();
+  if (block::getAccess(rhs).getAxis() == columnAxis &&
+      columns / 2 * tile::getElementBytes(rhs.getType()) < kBoxBytes)
+    return false;
+  // The two programs differ only along the grid's first axis.
+  Slice common(kernel);
+  common.add(rhs.getOperation());
+  return llvm::none_of(common.getOps(),
+                       [](Operation *op) {
+                         auto id = dyn_cast<tile::ProgramIdOp>(op);
+                         return (id && !id.getAxis()) ||
+                                isa<tile::AssemblyOp>(op);
+                       }) &&
+         settings.rely(
+             isEqual(Expression::leaf(Expression::Op::Grid, 0) % 2, 0));
 }

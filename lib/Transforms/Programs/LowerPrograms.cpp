@@ -2,7 +2,8 @@
 // of its own number. In the `strided` order it then steps by the number of
 // blocks. In the `queued` order the last role draws the next program from a
 // counter, and posts it for all warps; if the launch has no counter, it has a
-// block for each program instead.
+// block for each program instead. A chip with launch control needs no counter:
+// the next program is that of a block which is kept from starting.
 
 #include "tegula/Transforms/KernelPass.h"
 
@@ -18,8 +19,9 @@ using arith::CmpIPredicate;
 namespace {
 class ProgramLoop {
 public:
-  explicit ProgramLoop(block::ForEachProgramOp op)
-      : op(op), b(op.getLoc(), op), first(tile::ProgramIdOp::create(b, 0)),
+  ProgramLoop(block::ForEachProgramOp op, const Chip &chip)
+      : op(op), chip(chip), b(op.getLoc(), op),
+        first(tile::ProgramIdOp::create(b, 0)),
         blocks(tile::NumProgramsOp::create(b, 0)),
         end(block::LaunchValueOp::create(b, countPrograms().str())) {}
 
@@ -29,6 +31,7 @@ public:
 private:
   void moveWork(Value program);
   void initMailbox(block::RolesOp roles);
+  Value drawNext();
   void postNext(Value phase);
   Value fetchNext(Value phase);
 
@@ -45,8 +48,13 @@ private:
     return block::MbarrierAtOp::create(b, mailbox, constant(isFull));
   }
   unsigned getWordOffset() const { return mailbox + 2 * block::kMbarrierBytes; }
+  Value getAnswerBarrier() {
+    return block::MbarrierAtOp::create(b, mailbox + block::kMailboxBytes,
+                                       constant(0));
+  }
 
   block::ForEachProgramOp op;
+  const Chip &chip;
   ImplicitLocOpBuilder b;
   Value first, blocks, end;
   unsigned mailbox = 0;
@@ -72,25 +80,38 @@ void ProgramLoop::initMailbox(block::RolesOp roles) {
   block::InitBarrierOp::create(b, getBarrier(/*isFull=*/true), 1);
   block::InitBarrierOp::create(b, getBarrier(/*isFull=*/false),
                                llvm::sum_of(roles.getWarps()));
+  if (!chip.cancelsBlocks)
+    return;
+  block::InitBarrierOp::create(b, getAnswerBarrier(), 1);
+  block::FenceOp::create(b, block::Space::Shared);
 }
 
 /// Each program draws once, so the counter ends at their number.
+Value ProgramLoop::drawNext() {
+  Value queue = block::LaunchValueOp::create(
+      b, Expression::leaf(Expression::Op::Queue).str());
+  return scf::IfOp::create(
+             b,
+             arith::CmpIOp::create(b, CmpIPredicate::sge, queue, constant(0)),
+             [&](OpBuilder &, Location) {
+               Value last = arith::SubIOp::create(b, end, constant(1));
+               Value turn = block::DrawOp::create(b, queue, last);
+               scf::YieldOp::create(
+                   b, arith::AddIOp::create(b, turn, blocks).getResult());
+             },
+             [&](OpBuilder &, Location) { scf::YieldOp::create(b, end); })
+      .getResult(0);
+}
+
 void ProgramLoop::postNext(Value phase) {
   OpBuilder::InsertionGuard guard(b);
   enterIf(isZero(block::ThreadIdOp::create(b)));
-  Value queue = block::LaunchValueOp::create(
-      b, Expression::leaf(Expression::Op::Queue).str());
   Value next =
-      scf::IfOp::create(
-          b, arith::CmpIOp::create(b, CmpIPredicate::sge, queue, constant(0)),
-          [&](OpBuilder &, Location) {
-            Value last = arith::SubIOp::create(b, end, constant(1));
-            Value turn = block::DrawOp::create(b, queue, last);
-            scf::YieldOp::create(
-                b, arith::AddIOp::create(b, turn, blocks).getResult());
-          },
-          [&](OpBuilder &, Location) { scf::YieldOp::create(b, end); })
-          .getResult(0);
+      chip.cancelsBlocks
+          ? block::CancelBlockOp::create(
+                b, mailbox + block::kMailboxBytes + block::kMbarrierBytes,
+                getAnswerBarrier(), phase, end)
+          : drawNext();
   block::WaitPhaseOp::create(b, getBarrier(/*isFull=*/false),
                              arith::XOrIOp::create(b, phase, constant(1)));
   block::PostOp::create(b, next, getWordOffset());
@@ -138,9 +159,9 @@ struct LowerProgramsPass : tegula::impl::LowerProgramsBase<LowerProgramsPass> {
     kernel.walk([&](block::ForEachProgramOp op) {
       auto roles = dyn_cast<block::RolesOp>(op->getParentOp());
       if (roles && settings.getPlan().getOrder() == block::ProgramOrder::Queued)
-        ProgramLoop(op).lowerQueued(roles);
+        ProgramLoop(op, settings.getChip()).lowerQueued(roles);
       else
-        ProgramLoop(op).lowerStrided();
+        ProgramLoop(op, settings.getChip()).lowerStrided();
       op.erase();
     });
   }

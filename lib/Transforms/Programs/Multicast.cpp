@@ -2,10 +2,15 @@
 // need it, which neighbouring programs usually do for one of their operands.
 // Whether they do is not guessed: each producer also computes its partner's
 // coordinates.
+//
+// With tensor memory the two multiply as one, and the planner has seen to it
+// that they have the same right operand. Each then holds only half of that.
 
 #include "tegula/Analysis/Extents.h"
 #include "tegula/Analysis/Phi.h"
+#include "tegula/Analysis/Products.h"
 #include "tegula/Analysis/Staging.h"
+#include "tegula/Layout/SharedMemory.h"
 #include "tegula/Transforms/KernelPass.h"
 
 namespace tegula {
@@ -75,11 +80,44 @@ static Value compareWithPartner(block::TmaLoadOp copy, Partner &partner) {
   return isCommon;
 }
 
+static void halveRightOperand(block::MultiplyOp multiply) {
+  auto type = cast<block::BufferType>(multiply.getRhs().getType());
+  auto buffer = cast<OpResult>(block::lookThroughViews(multiply.getRhs()));
+  // The window's first dimension is the contiguous one.
+  unsigned dimension =
+      1 - SwizzledBoxes::match(type.getLayout(), block::getAxes(type),
+                               tile::getElementBytes(type.getTile()))
+              ->innerAxis;
+  for (Operation *user : buffer.getOwner()->getOperand(0).getUsers()) {
+    auto fill = dyn_cast<block::FillOp>(user);
+    if (!fill)
+      continue;
+    auto load =
+        cast<block::TmaLoadOp>(*fill.getBody()
+                                    ->getArgument(buffer.getResultNumber() - 1)
+                                    .user_begin());
+    SmallVector<int64_t> extents = getExtents(load);
+    int64_t half = extents[load.getWindow().getAxes()[dimension]] /= 2;
+    setExtents(load, extents);
+    ImplicitLocOpBuilder b(load.getLoc(), fill);
+    auto constant = [&](int64_t value) -> Value {
+      return arith::ConstantIntOp::create(b, value, 32);
+    };
+    Value rank =
+        arith::AndIOp::create(b, tile::ProgramIdOp::create(b, 0), constant(1));
+    OpOperand &coordinate = load.getOriginMutable()[dimension];
+    coordinate.set(arith::AddIOp::create(
+        b, coordinate.get(), arith::MulIOp::create(b, rank, constant(half))));
+  }
+}
+
 namespace {
 struct MulticastPass : tegula::impl::MulticastBase<MulticastPass> {
   void runOnKernel(func::FuncOp kernel, Settings &settings) override {
     if (!settings.getPlan().multicasts())
       return;
+    if (usesTensorMemory(kernel, settings.getChip()))
+      return kernel.walk(halveRightOperand);
     kernel.walk([](block::ForEachProgramOp programs) {
       std::optional<Partner> partner;
       programs.walk([&](block::TmaLoadOp load) {

@@ -3,6 +3,7 @@
 
 #include "Scheduler.h"
 
+#include "tegula/Analysis/Products.h"
 #include "tegula/Analysis/Slice.h"
 
 #include "mlir/Transforms/RegionUtils.h"
@@ -205,6 +206,11 @@ scf::ForOp scheduler::leaveInFlight(scf::ForOp loop,
                                .getResult());
     await.getResult().replaceAllUsesWith(await.getProduct());
     await.erase();
+  }
+  // A multiplier's releases take effect when its products end.
+  if (hasMultiplier(loop)) {
+    last->erase();
+    return loop;
   }
 
   SmallVector<block::ReleaseOp> releases;

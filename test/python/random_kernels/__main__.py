@@ -32,6 +32,10 @@ FEATURES = {
     "spread": r"spread = true",
     "branch on alignment": r"(?s)scf\.if(?:(?!scf\.).)*each_multiple_of",
     "tensor memory": r"block\.allocate_columns",
+    "multiplier": r"block\.take_over",
+    "pair": r"(?s)cluster = 2.*block\.take_over",
+    "gathered rows": r"block\.tma_load.* rows ",
+    "launch control": r"block\.cancel_block",
     "child": r"tile\.launch",
     "far offsets": r"134217728> : tensor<[\dx]*i64",
 }

@@ -87,6 +87,8 @@ constexpr unsigned kBufferAlignment = 1024;
 constexpr unsigned kMbarrierBytes = 8;
 /// Through which roles learn their next program: two mbarriers and a word.
 constexpr unsigned kMailboxBytes = 24;
+/// What launch control adds to that: an mbarrier and its answer.
+constexpr unsigned kAnswerBytes = 24;
 constexpr unsigned kMaxSlots = 64;
 
 /// The tile that a value is, or that a buffer or a pending product holds.

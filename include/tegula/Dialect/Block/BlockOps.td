@@ -112,14 +112,15 @@ def Block_StartMultiplyOp : Block_Op<"start_multiply", [Block_Ordered]> {
 
     1. The shapes are as for `tile.dot`, and `addend` has the result's tile.
     2. If `lhs` is in registers, the product is awaited in the same block.
+    3. Only where another role awaits it is the result unused.
 
     ```mlir
     %p = block.start_multiply "wgmma.f32.f16" %a, %b, %c
         : !lhs, !rhs, tensor<64x64xf32, #rows> -> !pending
     ```
   }];
-  let arguments = (ins StrAttr:$instruction, Block_Operand:$lhs,
-      Block_BufferType:$rhs,
+  let arguments = (ins StrAttr:$instruction,
+      AnyTypeOf<[Block_Operand, Block_PendingType]>:$lhs, Block_BufferType:$rhs,
       AnyTypeOf<[AnyStaticShapeTensor, Block_PendingType]>:$addend,
       Variadic<Block_BufferType>:$scales);
   let results = (outs Block_PendingType:$result);
@@ -170,8 +171,10 @@ def Block_ReadyOp : Block_Op<"ready", [Block_Ordered]> {
 }
 
 def Block_AllocateColumnsOp : Block_Op<"allocate_columns", [Block_Ordered]> {
-  let summary = "Takes tensor memory, and sets up an mbarrier for each `await`";
+  let summary = "Takes tensor memory, and sets up mbarriers for it";
   let description = [{
+    There is one for each `await`, and one for each number of a `hand_over`.
+
     1. `columns` is a power of two from 32 to 512.
     2. A `free_columns` follows in the same block.
 
@@ -181,8 +184,10 @@ def Block_AllocateColumnsOp : Block_Op<"allocate_columns", [Block_Ordered]> {
     block.free_columns
     ```
   }];
-  let arguments = (ins I32Attr:$columns, I32Attr:$awaits);
-  let assemblyFormat = "$columns `awaits` $awaits attr-dict";
+  let arguments = (ins I32Attr:$columns, I32Attr:$awaits,
+                       DefaultValuedAttr<I32Attr, "0">:$handOvers);
+  let assemblyFormat =
+      "$columns `awaits` $awaits (`hand_overs` $handOvers^)? attr-dict";
   let hasVerifier = 1;
 }
 
@@ -190,6 +195,48 @@ def Block_CommitProductsOp : Block_Op<"commit_products", [Block_Ordered]> {
   let summary = "Has the products so far signal the kernel's `await` of this number";
   let arguments = (ins I32Attr:$await);
   let assemblyFormat = "`for` $await attr-dict";
+}
+
+def Block_HandOverOp : Block_Op<"hand_over",
+    [Block_Ordered, AttrSizedOperandSegments]> {
+  let summary = "Puts tiles in tensor memory, and lets the multiplier go on";
+  let description = [{
+    The multiplier is the role that starts products. Its `take_over` of the
+    same `number` waits for this; with `ahead`, for the one before, so the first
+    waits for nothing.
+
+    ```mlir
+    block.hand_over 0 lhs %p : tensor<128x64xf16, #rows>
+    block.take_over 0
+    ```
+  }];
+  let arguments = (ins Optional<AnyStaticShapeTensor>:$lhs,
+      Optional<AnyStaticShapeTensor>:$addend, I32Attr:$number);
+  let assemblyFormat = [{
+    $number (`lhs` $lhs^ `:` type($lhs))?
+    (`addend` $addend^ `:` type($addend))? attr-dict
+  }];
+}
+
+def Block_TakeOverOp : Block_Op<"take_over", [Block_Ordered]> {
+  let summary = "Waits for a `hand_over`";
+  let arguments = (ins I32Attr:$number, UnitAttr:$ahead);
+  let assemblyFormat = "$number (`ahead` $ahead^)? attr-dict";
+}
+
+def Block_InColumnsOp : Block_Op<"in_columns", [Pure]> {
+  let summary = "A token for a tile that is in tensor memory already";
+  let description = [{
+    It stands for one that would have come from another role. Where `holds` is
+    false, the tile counts as zero.
+
+    ```mlir
+    %sum = block.in_columns if %is_later -> !pending
+    ```
+  }];
+  let arguments = (ins Optional<I1>:$holds);
+  let results = (outs Block_PendingType:$result);
+  let assemblyFormat = "(`if` $holds^)? attr-dict `->` qualified(type($result))";
 }
 
 def Block_FreeColumnsOp : Block_Op<"free_columns", [Block_Ordered]> {
@@ -320,17 +367,20 @@ def Block_TmaLoadOp : Block_Op<"tma_load",
   let summary = "Starts copying a tile of an array; outside it, zeros";
   let description = [{
     Where `isCommon` is true, the other block of the cluster is copying the same
-    tile, and each does half for both.
+    tile, and each does half for both. With `rows`, each row of the tile has a
+    last coordinate of its own, and the threads that hold those copy them.
 
-    1. `origin` has a coordinate per dimension of the window.
-    2. It is part of a fill, or else one thread runs it and its bytes count
-       towards `barrier`.
+    1. `origin` and `rows` have a coordinate per dimension of the window.
+    2. It is part of a fill, or else its bytes count towards `barrier`, and
+       without `rows` one thread runs it.
   }];
   let arguments = (ins Block_WindowAttr:$window, Variadic<I32>:$origin,
+                       Optional<StaticShapeTensorOf<[I32]>>:$rows,
                        Block_BufferType:$buffer, Optional<I1>:$isCommon,
                        Optional<Block_MbarrierType>:$barrier);
   let assemblyFormat = [{
-    qualified($window) `[` $origin `]` `to` $buffer (`common` $isCommon^)?
+    qualified($window) `[` $origin `]` (`rows` $rows^ `:` type($rows))?
+    `to` $buffer (`common` $isCommon^)?
     (`signals` $barrier^)? attr-dict `:` qualified(type($buffer))
   }];
   let hasVerifier = 1;
@@ -457,6 +507,13 @@ def Block_ArriveAfterCopiesOp : Block_Op<"arrive_after_copies", [Block_Ordered]>
   let assemblyFormat = "$barrier attr-dict";
 }
 
+def Block_ArriveAfterProductsOp
+    : Block_Op<"arrive_after_products", [Block_Ordered]> {
+  let summary = "Arrives at an mbarrier when this thread's products have ended";
+  let arguments = (ins Block_MbarrierType:$barrier);
+  let assemblyFormat = "$barrier attr-dict";
+}
+
 def Block_WaitPhaseOp : Block_Op<"wait_phase", [Block_Ordered]> {
   let summary = "Waits until an mbarrier's phase of this parity is complete";
   let arguments = (ins Block_MbarrierType:$barrier, I32:$parity);
@@ -512,7 +569,8 @@ def Block_RolesOp : Block_Op<"roles",
     1. There is a count of each kind per region.
     2. Warps are powers of two. Registers are all zero, or all multiples of
        eight from 24 to 256.
-    3. Only a cluster's barrier and the function's `return` follow.
+    3. Only a cluster's barrier, `free_columns` and the function's `return`
+       follow.
 
     ```mlir
     block.roles warps [8, 4] registers [232, 40] { ... }, { ... }
@@ -558,6 +616,24 @@ def Block_DrawOp : Block_Op<"draw", [Block_Ordered]> {
   let arguments = (ins I32:$queue, I32:$last);
   let results = (outs I32:$result);
   let assemblyFormat = "$queue `up` `to` $last attr-dict";
+}
+
+def Block_CancelBlockOp : Block_Op<"cancel_block", [Block_Ordered]> {
+  let summary = "Keeps a block of the grid from starting, and gives its number";
+  let description = [{
+    If all have started, it gives `otherwise`, and may not run again. The answer
+    comes through 16 bytes at `offset` in shared memory, and completes a phase
+    of `barrier`.
+
+    ```mlir
+    %next = block.cancel_block at 1024 signals %answered, %phase else %end
+    ```
+  }];
+  let arguments = (ins I32Attr:$offset, Block_MbarrierType:$barrier,
+                       I32:$parity, I32:$otherwise);
+  let results = (outs I32:$result);
+  let assemblyFormat =
+      "`at` $offset `signals` $barrier `,` $parity `else` $otherwise attr-dict";
 }
 
 def Block_PostOp : Block_Op<"post", [Block_Ordered]> {
