@@ -363,36 +363,41 @@ Window tegula::findWindow(Operation *access, Contiguity &contiguity,
   return WindowFinder(access, contiguity, settings).find(gathers);
 }
 
-/// The coordinates of gathered rows, from their offsets in bytes.
-static Value buildRows(const Window &window, const Polynomial &bytes,
-                       ImplicitLocOpBuilder &builder) {
-  auto narrow = RankedTensorType::get(
-      window.extents[1 - window.array.getAxes()[0]], builder.getI32Type());
-  RankedTensorType wide = narrow.clone(builder.getI64Type());
-  auto build = [&](const Polynomial &polynomial, Type type) {
-    return polynomial.build(builder, builder.getLoc(), type);
+/// The one further coordinate of a window, for each row if those are gathered.
+static Value buildGrains(const Window &window, const Polynomial &bytes,
+                         ImplicitLocOpBuilder &builder) {
+  auto getType = [&](unsigned bits) -> Type {
+    Type type = builder.getIntegerType(bits);
+    return window.gathers
+               ? RankedTensorType::get(
+                     window.extents[1 - window.array.getAxes()[0]], type)
+               : type;
   };
-  Expression margin =
-      Expression::leaf(Expression::Op::Argument, window.array.getArgument()) -
-      Expression::parse(window.array.getAddress().getValue()).value_or(0);
-  Value rows = build(Term{1,
-                          {block::LaunchValueOp::create(
-                              builder, (margin / kGrainBytes).str())}},
-                     narrow);
+  auto build = [&](const Term &term, unsigned bits) {
+    return Polynomial(term).build(builder, builder.getLoc(), getType(bits));
+  };
+  Term margin = {window.gathers};
+  if (window.gathers)
+    margin.factors.push_back(block::LaunchValueOp::create(
+        builder,
+        ((Expression::leaf(Expression::Op::Argument,
+                           window.array.getArgument()) -
+          Expression::parse(window.array.getAddress().getValue()).value_or(0)) /
+         kGrainBytes)
+            .str()));
+  Value grains = build(margin, 32);
   // Each term is whole grains. Apart, those that a loop leaves alone cost it
-  // nothing.
+  // nothing, and the others need only 32 bits.
   for (const Term &term : bytes.getTerms()) {
-    Value grains =
-        arith::ShRSIOp::create(builder, build(term, wide),
-                               build(Term{llvm::Log2_64(kGrainBytes)}, wide));
-    rows = arith::AddIOp::create(
-        builder, rows, arith::TruncIOp::create(builder, narrow, grains));
+    Value own = arith::ShRSIOp::create(builder, build(term, 64),
+                                       build({llvm::Log2_64(kGrainBytes)}, 64));
+    grains = builder.createOrFold<arith::AddIOp>(
+        arith::TruncIOp::create(builder, getType(32), own), grains);
   }
-  RankedTensorType flags = narrow.clone(builder.getI1Type());
   for (Value condition : window.conditions)
-    rows = arith::SelectOp::create(builder, build(Term{1, {condition}}, flags),
-                                   rows, build(Term{kMaxCoordinate}, narrow));
-  return rows;
+    grains = arith::SelectOp::create(builder, build({1, {condition}}, 1),
+                                     grains, build({kMaxCoordinate}, 32));
+  return grains;
 }
 
 SmallVector<Value> Window::buildOrigin(OpBuilder &outer, Location loc) const {
@@ -423,9 +428,11 @@ SmallVector<Value> Window::buildOrigin(OpBuilder &outer, Location loc) const {
 
   int64_t elementBytes =
       tile::getElementBytes(tile::getPointeeTile(base.getType()));
-  if (gathers)
-    return {coordinates[0],
-            buildRows(*this, rest * Term{elementBytes}, builder)};
+  if (further == 1) {
+    coordinates.push_back(
+        buildGrains(*this, rest * Term{elementBytes}, builder));
+    return coordinates;
+  }
   Value bytes = (rest * Term{elementBytes}).build(builder, loc, i64);
   Value anchor = builder.getBlock()
                      ->getParent()
@@ -443,16 +450,13 @@ SmallVector<Value> Window::buildOrigin(OpBuilder &outer, Location loc) const {
     return narrow(builder.createOrFold<arith::ShRUIOp>(bytes, constant(first)));
   };
   unsigned grainBits = llvm::Log2_64(kGrainBytes);
-  Value grains = getBits(grainBits);
-  if (further == 2)
-    grains = arith::AndIOp::create(builder, grains,
-                                   constant((1 << kHalfBits) - 1, 32));
+  Value grains = arith::AndIOp::create(builder, getBits(grainBits),
+                                       constant((1 << kHalfBits) - 1, 32));
   for (Value condition : conditions)
     grains = arith::SelectOp::create(builder, condition, grains,
                                      constant(kMaxCoordinate, 32));
   coordinates.push_back(grains);
-  if (further == 2)
-    coordinates.push_back(getBits(grainBits + kHalfBits));
+  coordinates.push_back(getBits(grainBits + kHalfBits));
   return coordinates;
 }
 

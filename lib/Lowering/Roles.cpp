@@ -38,7 +38,15 @@ unsigned lowering::getRegistersAtEntry(block::RolesOp op) {
 
 /// Whether all of a role's threads would do the same.
 static bool needsOneThread(block::RolesOp op, unsigned role) {
-  return op.getNumRegions() == 3 && role == 1;
+  auto needsWarp = [](mlir::Operation *inner) {
+    return isa<tile::BarrierOp, tile::AssemblyOp, tile::CallOp>(inner) ||
+                   any_of(inner->getResultTypes(),
+                          IsaPred<mlir::RankedTensorType>)
+               ? mlir::WalkResult::interrupt()
+               : mlir::WalkResult::advance();
+  };
+  return role && op.getWarps()[role] == 1 &&
+         !op.getRegion(role).walk(needsWarp).wasInterrupted();
 }
 
 /// The assembler uses uniform registers only if the other threads have ended.

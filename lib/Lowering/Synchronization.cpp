@@ -11,9 +11,11 @@ using namespace tegula::lowering;
 
 static Value *locate(Emitter &e, unsigned offset, mlir::Value index,
                      unsigned stride) {
-  return e.ir.CreatePtrAdd(
-      e.getShared(offset),
-      e.ir.CreateMul(e.getScalar(index), e.ir.getInt32(stride)));
+  // The buffers of a slot share all but a constant.
+  return e.offsetBy(
+      e.ir.CreatePtrAdd(e.getShared(0), e.ir.CreateMul(e.getScalar(index),
+                                                       e.ir.getInt32(stride))),
+      offset);
 }
 
 static Value *draw(Emitter &e, Value *queue, Value *last) {

@@ -75,12 +75,14 @@ Value *nvidia::describe(IRBuilderBase &ir, const BufferOperand &operand,
   uint64_t betweenEights = 8 * operand.rowBytes / 16;
   uint32_t betweenBoxes =
       operand.isTransposed ? operand.bytesBetweenBoxes / 16 : 0;
+  // Operands that differ by a constant then share this arithmetic.
+  APInt offset(32, operand.offset);
+  Value *base = operand.address->stripAndAccumulateConstantOffsets(
+      ir.GetInsertBlock()->getDataLayout(), offset, /*AllowNonInbounds=*/true);
   Value *start = ir.CreateLShr(
-      ir.CreateAnd(ir.CreatePtrToInt(operand.address, ir.getInt32Ty()),
-                   0x3FFFF),
-      4);
+      ir.CreateAnd(ir.CreatePtrToInt(base, ir.getInt32Ty()), 0x3FFFF), 4);
   Value *low = ir.CreateAdd(
-      start, ir.getInt32(operand.offset / 16 | betweenBoxes << 16));
+      start, ir.getInt32(offset.getZExtValue() / 16 | betweenBoxes << 16));
   return ir.CreateOr(ir.CreateZExt(low, ir.getInt64Ty()),
                      betweenEights << 32 | swizzle << 62 | more);
 }

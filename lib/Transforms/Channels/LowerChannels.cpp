@@ -198,15 +198,14 @@ void ChannelLowering::lower(block::FillOp fill, Cursor &cursor) {
                             ? isZero(block::WarpIdOp::create(b))
                             : Value();
     // Only warps that fill may wait: nothing keeps the others from falling two
-    // phases behind. A new barrier has completed the phase before its first.
+    // phases behind.
     auto loads = llvm::to_vector(fill.getOps<block::TmaLoadOp>());
     bool gathers = llvm::any_of(
         loads, [](block::TmaLoadOp load) { return bool(load.getRows()); });
     if (channel.isRefilled)
       when(channel.hasCopies || gathers ? Value() : isFirstWarp, [&] {
         block::WaitPhaseOp::create(
-            b, getBarrier(channel, slot, /*isFull=*/false),
-            arith::XOrIOp::create(b, phase, constant(1)));
+            b, getBarrier(channel, slot, /*isFull=*/false), phase);
       });
     Value full = getBarrier(channel, slot, /*isFull=*/true);
     unsigned bytes = 0;
@@ -460,10 +459,11 @@ void ChannelLowering::run() {
 
   b.setInsertionPointToStart(&kernel.front());
   Cursors cursors;
+  // A fill waits for the phase before, which a new barrier has completed.
   for (auto &[op, channel] : channels)
     for (bool waits : {false, true})
       if (channel.op.hasMbarriers())
-        cursors[{op, waits}] = {constant(0), constant(0)};
+        cursors[{op, waits}] = {constant(0), constant(!waits)};
   if (!cursors.empty())
     initBarriers();
   lower(kernel.front(), cursors);
