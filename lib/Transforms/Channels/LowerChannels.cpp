@@ -53,6 +53,8 @@ public:
   void run();
 
 private:
+  void shareCursors();
+  std::optional<Cursors::key_type> getCursorKey(Operation *op) const;
   void initBarriers();
   void finishRole(Block &role);
   void lower(Block &block, Cursors &cursors);
@@ -72,7 +74,7 @@ private:
   }
   /// Builds what runs only if `condition`, which may be null, is true.
   void when(Value condition, function_ref<void()> build);
-  Cursor advance(const Channel &channel, Cursor &cursor, Value condition);
+  Cursor advance(Operation *op, Cursor &cursor, Value condition);
   Value getBarrier(const Channel &channel, Value slot, bool isFull);
   void bindBuffers(const Channel &channel, ValueRange buffers, Value slot);
 
@@ -82,6 +84,9 @@ private:
   bool isPaired;
   llvm::MapVector<Operation *, Channel> channels;
   DenseSet<Operation *> releasesOfNothing;
+  /// The cursors that another stands for, and where those were in each block.
+  DenseMap<Cursors::key_type, Cursors::key_type> leaders;
+  DenseMap<std::pair<Cursors::key_type, Block *>, Cursor> places;
 };
 } // namespace
 
@@ -145,9 +150,15 @@ void ChannelLowering::when(Value condition, function_ref<void()> build) {
 }
 
 /// Gives the cursor's values, and moves it on if `condition` is true or null.
-Cursor ChannelLowering::advance(const Channel &channel, Cursor &cursor,
+Cursor ChannelLowering::advance(Operation *op, Cursor &cursor,
                                 Value condition) {
+  const Channel &channel =
+      channels.find(op->getOperand(0).getDefiningOp())->second;
   Cursor now = {channel.slots == 1 ? constant(0) : cursor.slot, cursor.phase};
+  if (Cursors::key_type key = *getCursorKey(op); leaders.contains(key))
+    if (auto [place, isNew] = places.try_emplace({key, op->getBlock()}, now);
+        !isNew)
+      return place->second;
   Value step = condition ? arith::ExtUIOp::create(b, b.getI32Type(), condition)
                          : constant(1);
   Value next = arith::AddIOp::create(b, now.slot, step);
@@ -177,7 +188,7 @@ void ChannelLowering::bindBuffers(const Channel &channel, ValueRange buffers,
 
 void ChannelLowering::lower(block::FillOp fill, Cursor &cursor) {
   const Channel &channel = channels.find(fill.getChannelOp())->second;
-  auto [slot, phase] = advance(channel, cursor, fill.getCondition());
+  auto [slot, phase] = advance(fill, cursor, fill.getCondition());
   bindBuffers(channel, fill.getBody()->getArguments(), slot);
   auto moveHere = [&](Operation *op) {
     op->moveBefore(b.getInsertionBlock(), b.getInsertionPoint());
@@ -237,7 +248,7 @@ void ChannelLowering::lower(block::FillOp fill, Cursor &cursor) {
 
 void ChannelLowering::lower(block::WaitOp wait, Cursor &cursor) {
   const Channel &channel = channels.find(wait.getChannelOp())->second;
-  auto [slot, phase] = advance(channel, cursor, nullptr);
+  auto [slot, phase] = advance(wait, cursor, nullptr);
   bindBuffers(channel, wait.getBuffers(), slot);
   wait->getResult(0).replaceAllUsesWith(slot);
   bool hasMbarriers = wait.getChannelOp().hasMbarriers();
@@ -295,11 +306,38 @@ void ChannelLowering::lower(block::ReleaseOp release) {
 //===----------------------------------------------------------------------===//
 
 /// The cursor that an op moves, if any.
-static std::optional<Cursors::key_type> getCursorKey(Operation *op) {
+std::optional<Cursors::key_type>
+ChannelLowering::getCursorKey(Operation *op) const {
   if (!isa<block::FillOp, block::WaitOp>(op))
     return std::nullopt;
-  return Cursors::key_type(op->getOperand(0).getDefiningOp(),
-                           isa<block::WaitOp>(op));
+  Cursors::key_type own(op->getOperand(0).getDefiningOp(),
+                        isa<block::WaitOp>(op));
+  return leaders.lookup_or(own, own);
+}
+
+/// Rings of one size that move once in the same blocks are always in step.
+void ChannelLowering::shareCursors() {
+  llvm::MapVector<Cursors::key_type, SetVector<Block *>> steps;
+  DenseSet<Cursors::key_type> irregular;
+  kernel.walk([&](Operation *op) {
+    if (auto key = getCursorKey(op);
+        key &&
+        (!steps[*key].insert(op->getBlock()) || op->getNumOperands() > 1))
+      irregular.insert(*key);
+  });
+  steps.remove_if([&](auto &each) {
+    return irregular.contains(each.first) ||
+           !cast<block::ChannelOp>(each.first.getPointer()).hasMbarriers();
+  });
+  auto getShape = [&](Cursors::key_type key) {
+    return std::pair(channels.find(key.getPointer())->second.slots,
+                     key.getInt());
+  };
+  for (auto &own : steps)
+    leaders[own.first] = llvm::find_if(steps, [&](auto &other) {
+                           return other.second == own.second &&
+                                  getShape(other.first) == getShape(own.first);
+                         })->first;
 }
 
 void ChannelLowering::lowerRegions(Operation *op, Cursors &cursors) {
@@ -466,6 +504,7 @@ void ChannelLowering::run() {
         cursors[{op, waits}] = {constant(0), constant(!waits)};
   if (!cursors.empty())
     initBarriers();
+  shareCursors();
   lower(kernel.front(), cursors);
   for (auto &[op, channel] : channels)
     op->erase();
