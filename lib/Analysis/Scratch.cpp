@@ -1,5 +1,7 @@
 #include "tegula/Analysis/Scratch.h"
 
+#include "tegula/Analysis/Products.h"
+
 #include "llvm/ADT/TypeSwitch.h"
 
 #include <bit>
@@ -37,6 +39,25 @@ static bool wantsFragments(Operation *op, const Chip &chip) {
          });
 }
 
+/// What is to stay together in an exchange, in order: the fragment of a product
+/// that takes the result. Its words must arrive in neighbouring registers.
+static Bases findFragment(Operation *op, const Chip &chip) {
+  if (!isa<block::ConvertOp>(op))
+    return {};
+  for (OpOperand &use : op->getUses()) {
+    std::optional<Product> product = Product::match(use.getOwner(), chip);
+    auto matrix = Matrix(use.getOperandNumber());
+    if (!product || !product->instruction || product->isAsync() ||
+        matrix > Matrix::B)
+      continue;
+    const MatrixInstruction &row = *product->instruction;
+    Bases fragment = follow((matrix == Matrix::A ? row.a : row.b).elements,
+                            matrix, block::getAxes(use.get().getType()));
+    return llvm::is_contained(fragment, 0) ? Bases() : fragment;
+  }
+  return {};
+}
+
 Conversion tegula::planConversion(Operation *op, const RegisterLayout &from,
                                   const RegisterLayout &to, Type tile,
                                   const Chip &chip) {
@@ -44,7 +65,7 @@ Conversion tegula::planConversion(Operation *op, const RegisterLayout &from,
   return Conversion::plan(
       from, to, tile::getElementBytes(tile),
       chip.storesMatrices && !wantsFragments(op, chip), chip.loadsMatrices,
-      chip.loadsMatrices && chip.warpSize == 32 ? Bases()
+      chip.loadsMatrices && chip.warpSize == 32 ? findFragment(op, chip)
                                                 : findCommonRun(from, to, tile),
       room ? room : ~0U);
 }

@@ -309,8 +309,10 @@ Conversion Conversion::plan(const RegisterLayout &from,
   if (best.kind == Kind::Select || best.kind == Kind::Shuffle)
     return best;
 
-  SmallVector<Bases> rows = {takeFitting(run.empty() ? common : joinBits(run),
-                                         elementBytes, kVectorBytes)};
+  SmallVector<Bases> rows = {takeFitting(common, elementBytes, kVectorBytes)};
+  ArrayRef<Index> vector = run.take_front(Log2_32(kVectorBytes / elementBytes));
+  if (!run.empty())
+    rows[0] = Bases(vector.take_while([&](Index bit) { return bit & common; }));
   // One side may hold more of the run than the other.
   for (const RegisterLayout *side : {&to, &from}) {
     Index longer = joinBits(run);
@@ -334,7 +336,8 @@ Conversion Conversion::plan(const RegisterLayout &from,
       break;
     Index rounds = 0;
     unsigned bytes = elementBytes << from.bits;
-    Bases spare = splitBits(common & ~joinBits(row));
+    Bases spare = splitBits(common & ~joinBits(row) &
+                            ~(isLastResort ? 0 : joinBits(vector)));
     for (; bytes > std::min(kScratchBytes, room) && !spare.empty(); bytes /= 2)
       rounds |= spare.pop_back_val();
     // Warps that exchange on their own never wait for each other's turn.
