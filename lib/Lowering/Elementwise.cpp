@@ -322,8 +322,10 @@ Values ElementwiseOp::computePair(ValueList first, ValueList second) {
   if (isa<arith::SIToFPOp, arith::UIToFPOp>(op))
     return castSmallIntegers(e, {first[0], second[0]}, type,
                              isa<arith::SIToFPOp>(op));
-  if (!type->is16bitFPTy() ||
-      !isa<arith::AddFOp, arith::SubFOp, arith::MulFOp>(op))
+  // Chips with tensor memory also take two floats at a time.
+  bool takesPairs = type->is16bitFPTy() ||
+                    (type->isFloatTy() && e.columns.address && first != second);
+  if (!takesPairs || !isa<arith::AddFOp, arith::SubFOp, arith::MulFOp>(op))
     return {};
   Values operands = {packVector(ir, {first[0], second[0]}),
                      packVector(ir, {first[1], second[1]})};
