@@ -23,8 +23,9 @@ using namespace llvm;
 constexpr StringRef kLibraryPasses =
     "sroa,early-cse,simplifycfg,instcombine<no-verify-fixpoint>,simplifycfg";
 
-/// Nothing here hoists out of loops: an address kept in a register for a whole
-/// loop may cause a spill, and only ptxas knows when.
+/// These hoist nothing out of loops: an address kept in a register for a whole
+/// loop may cause a spill, and only ptxas knows when. Lowering marks the
+/// kernels that are far from that.
 constexpr StringRef kSharingPasses =
     "always-inline,globaldce,function(sroa,early-cse)";
 constexpr StringRef kTidyingPasses =
@@ -126,6 +127,13 @@ void tegula::codegen::optimize(Module &module, TargetMachine &machine) {
     for (Function &function : module)
       hideCommonConditions(function);
   run(kTidyingPasses);
+  FunctionPassManager hoisting;
+  cantFail(
+      builder.parsePassPipeline(hoisting, "loop-mssa(licm<allowspeculation>)"));
+  for (Function &kernel : module)
+    if (kernel.hasFnAttribute("tegula-may-hoist") &&
+        module.getTargetTriple().isNVPTX())
+      hoisting.run(kernel, functions);
   for (Function &kernel : module)
     if (kernel.getCallingConv() == CallingConv::AMDGPU_KERNEL)
       amd::separateLdsLoads(kernel);

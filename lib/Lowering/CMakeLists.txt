@@ -15,4 +15,4 @@ tegula_library(TegulaLowering
   Synchronization.cpp
   TensorMemory.cpp
   Tma.cpp
-  LINKS TegulaAnalysis LLVMAnalysis LLVMCore)
+  LINKS TegulaModel LLVMAnalysis LLVMCore)

@@ -2,9 +2,11 @@
 
 #include "Ops.h"
 
+#include "tegula/Analysis/Products.h"
 #include "tegula/Analysis/Scratch.h"
 #include "tegula/Analysis/Verifier.h"
 #include "tegula/Lowering/Lowering.h"
+#include "tegula/Model/Registers.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/IR/Module.h"
@@ -173,6 +175,25 @@ static void createFunction(Emitter &e, mlir::func::FuncOp kernel) {
                         : &parameter);
 }
 
+/// Whether loops that multiply have the registers to keep their addresses.
+/// Those of `wgmma` need few, and a producer that copies through pointers has
+/// no registers to spare.
+static bool mayHoist(mlir::func::FuncOp kernel, const Settings &settings) {
+  constexpr unsigned kAddressRegisters = 16;
+  bool multiplies = false, isExcluded = false;
+  kernel.walk([&](mlir::Operation *op) {
+    std::optional<Product> product = Product::match(op, settings.getChip());
+    multiplies |= product && product->instruction;
+    isExcluded |= product ? product->isAsync() && !product->usesTensorMemory()
+                          : isa<block::AsyncCopyOp>(op) &&
+                                settings.getPlan().getProducerWarps();
+  });
+  return multiplies && !isExcluded &&
+         countRegisters(kernel, Workload(kernel, settings)).inLoops +
+                 kAddressRegisters <=
+             settings.getPlan().getRegisters();
+}
+
 std::unique_ptr<Module> tegula::lowerToLLVM(mlir::func::FuncOp kernel,
                                             const Settings &settings,
                                             LLVMContext &context,
@@ -184,6 +205,8 @@ std::unique_ptr<Module> tegula::lowerToLLVM(mlir::func::FuncOp kernel,
   e.isa->prepareModule(*module);
   planLaunch(e, kernel);
   createFunction(e, kernel);
+  if (mayHoist(kernel, settings))
+    e.function->addFnAttr("tegula-may-hoist");
 
   unsigned warps = settings.getWarps(kernel);
   unsigned maxRegisters =
