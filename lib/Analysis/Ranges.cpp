@@ -1,6 +1,7 @@
 #include "tegula/Analysis/Ranges.h"
 
 #include "tegula/Analysis/Phi.h"
+#include "tegula/Dialect/Block/Block.h"
 
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -80,6 +81,8 @@ std::optional<Expression> Ranges::computeLaunchValue(Value value) {
   }
   if (auto programs = dyn_cast<tile::NumProgramsOp>(op))
     return Expression::leaf(Kind::Grid, programs.getAxis());
+  if (auto passed = dyn_cast<block::LaunchValueOp>(op))
+    return Expression::parse(passed.getExpression());
   if (onlyRearranges(op) && (!isExact || !isa<arith::ExtSIOp>(op)))
     return getLaunchValue(op->getOperand(0));
   if (isExact)

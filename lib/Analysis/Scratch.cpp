@@ -29,10 +29,9 @@ static Bases findCommonRun(const RegisterLayout &from, const RegisterLayout &to,
 }
 
 /// Whether `ldmatrix` is to read the result. Only that leaves an operand's
-/// words in the order of its fragments; a chip that has been timed keeps its
-/// way.
-static bool wantsFragments(Operation *op, const Chip &chip) {
-  return !chip.rates.areMeasured && isa<block::ConvertOp>(op) &&
+/// words in the order of its fragments.
+static bool wantsFragments(Operation *op) {
+  return isa<block::ConvertOp>(op) &&
          llvm::any_of(op->getUses(), [](OpOperand &use) {
            return isa<block::MultiplyOp>(use.getOwner()) &&
                   use.getOperandNumber() < 2;
@@ -64,7 +63,7 @@ Conversion tegula::planConversion(Operation *op, const RegisterLayout &from,
   unsigned room = block::getNumber(op, block::kRoomAttr) / op->getNumOperands();
   return Conversion::plan(
       from, to, tile::getElementBytes(tile),
-      chip.storesMatrices && !wantsFragments(op, chip), chip.loadsMatrices,
+      chip.storesMatrices && !wantsFragments(op), chip.loadsMatrices,
       chip.loadsMatrices && chip.warpSize == 32 ? findFragment(op, chip)
                                                 : findCommonRun(from, to, tile),
       room ? room : ~0U);

@@ -8,7 +8,8 @@ ArrayRef<StringLiteral> tegula::getOptimizationNames() {
       "vectorize", "pipeline", "windows",       "roles",      "persist",
       "overlap",   "rotate",   "window-stores", "multicast",  "spread",
       "trim",      "reuse",    "shrink",        "load-ahead", "swap",
-      "restage",   "gang",     "widen",         "align"};
+      "restage",   "gang",     "widen",         "align",      "divide",
+      "reorder",   "regroup",  "unmask",        "narrow",     "collect"};
   return kNames;
 }
 

@@ -78,6 +78,24 @@ void tegula::codegen::dropMarkers(Module &module) {
   RecursivelyDeleteTriviallyDeadInstructionsPermissive(operands);
 }
 
+/// Instructions are chosen a block at a time, and only one that sees both its
+/// factors extended multiplies them as the 32-bit numbers that they are.
+static void extendBesideProducts(Function &function) {
+  for (Instruction &product : instructions(function)) {
+    if (product.getOpcode() != Instruction::Mul ||
+        !all_of(product.operands(), IsaPred<SExtInst>))
+      continue;
+    for (Use &factor : product.operands()) {
+      auto *extension = cast<Instruction>(factor);
+      if (extension->getParent() == product.getParent())
+        continue;
+      extension = extension->clone();
+      extension->insertBefore(product.getIterator());
+      factor = extension;
+    }
+  }
+}
+
 void tegula::codegen::optimize(Module &module, TargetMachine &machine) {
   LoopAnalysisManager loops;
   FunctionAnalysisManager functions;
@@ -137,4 +155,5 @@ void tegula::codegen::optimize(Module &module, TargetMachine &machine) {
   for (Function &kernel : module)
     if (kernel.getCallingConv() == CallingConv::AMDGPU_KERNEL)
       amd::separateLdsLoads(kernel);
+  for_each(module, extendBesideProducts);
 }

@@ -156,11 +156,16 @@ static std::optional<SharedAccess> matchMatrices(const RegisterLayout &layout,
       !(joinBits(row.drop_back(2)) & ~registers)) {
     access = {SharedAccess::Kind::Matrix, Bases(row.drop_back(2)),
               Bases(lanes.take_back(3))};
-  } else if (elementBytes == 2 && row == lanes.take_back(3) && registers) {
-    Index pair =
-        lanes[0] / 2 & registers ? lanes[0] / 2 : registers & -registers;
+  } else if (elementBytes <= 2 && row.take_back(3) == lanes.take_back(3)) {
+    // Bytes are transposed in twos.
+    Bases moved(row.drop_back(3));
+    Index others = registers & ~joinBits(moved);
+    if (!others || joinBits(moved) & ~registers)
+      return std::nullopt;
+    Index pair = lanes[0] / 2 & others ? lanes[0] / 2 : others & -others;
+    moved.push_back(pair);
     access = {SharedAccess::Kind::TransposedMatrix,
-              {pair},
+              moved,
               {pair, lanes[0], lanes[1]}};
   } else {
     return std::nullopt;

@@ -8,6 +8,7 @@ tegula_library(TegulaLowering
   Indices.cpp
   Kernel.cpp
   Products.cpp
+  RareWork.cpp
   Roles.cpp
   Shapes.cpp
   SharedMemory.cpp

@@ -151,14 +151,9 @@ void ElementwiseOp::scaleDividends() {
   if (!isScaled)
     return;
   Value *scale = getScale(tiles[1][0]);
-  Values variables = map_to_vector<4>(
-      tiles[0], [&](Value *each) -> Value * { return e.createVariable(each); });
-  e.when(ir.CreateFCmpONE(scale, ConstantFP::get(type, 1)), [&] {
-    for (auto [variable, each] : zip(variables, tiles[0]))
-      ir.CreateStore(ir.CreateFMul(each, scale), variable);
-  });
-  for (auto [variable, each] : zip(variables, tiles[0]))
-    each = ir.CreateLoad(type, variable);
+  tiles[0] =
+      changeIf(e, ir.CreateFCmpONE(scale, ConstantFP::get(type, 1)), tiles[0],
+               [&](size_t i) { return ir.CreateFMul(tiles[0][i], scale); });
 }
 
 Value *ElementwiseOp::callLibrary(ValueList operands) {
@@ -342,6 +337,8 @@ void ElementwiseOp::lower() {
   if (isa<arith::AddFOp, arith::SubFOp, arith::MulFOp>(op) || isApproximate())
     ir.setFastMathFlags(flags);
 
+  if (Values tile = avoidRareWork(e, op); !tile.empty())
+    return e.set(op->getResult(0), tile);
   scaleDividends();
   auto getOperands = [&](unsigned reg) {
     return map_to_vector<4>(

@@ -36,6 +36,13 @@ Values castSmallIntegers(Emitter &e, ValueList pair, llvm::Type *type,
 llvm::Value *computeIndex(llvm::IRBuilderBase &ir, mlir::Operation *op,
                           ValueList operands);
 
+// RareWork.cpp
+/// The elements, or behind a branch what `change` gives for each one's index.
+Values changeIf(Emitter &e, llvm::Value *condition, ValueList elements,
+                llvm::function_ref<llvm::Value *(size_t)> change);
+/// The result of an elementwise op; empty unless a branch makes it cheaper.
+Values avoidRareWork(Emitter &e, mlir::Operation *op);
+
 // GlobalMemory.cpp
 void lower(Emitter &e, tile::LoadOp op);
 void lower(Emitter &e, tile::StoreOp op);

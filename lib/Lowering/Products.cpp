@@ -81,6 +81,8 @@ private:
   }
   Values feed(const Operand &operand, const Fragment &fragment, Index part,
               unsigned k);
+  unsigned countChains(const MatrixInstruction &instruction,
+                       size_t parts) const;
   Values feedScales(unsigned side, Index part, unsigned k);
   BufferOperand locateInMemory(const Operand &operand, Index part, unsigned k);
   void copyScales(const Operand &operand);
@@ -162,19 +164,41 @@ Values Multiplier::feedScales(unsigned side, Index part, unsigned k) {
                                         k / form.group);
 }
 
+/// An instruction waits for the one before it with the same accumulator. A warp
+/// that has few therefore sums stretches of a long depth side by side.
+unsigned Multiplier::countChains(const MatrixInstruction &instruction,
+                                 size_t parts) const {
+  constexpr size_t kInFlight = 4, kMinSteps = 4;
+  if (!types.accumulator.isF32() || e.settings.getOptions().isUnfused ||
+      !e.settings.allows(Optimization::Regroup))
+    return 1;
+  return std::max<size_t>(
+      std::min(kInFlight / parts, depth / instruction.k / kMinSteps), 1);
+}
+
 Values Multiplier::byWarps(const MatrixInstruction &instruction) {
   Bases covered = follow(instruction.c.elements, Matrix::C, axes);
+  SmallVector<Index> parts = getParts(covered);
+  SmallVector<Values> chains(
+      countChains(instruction, parts.size()),
+      Values(accumulator.size(),
+             Constant::getNullValue(accumulator[0]->getType())));
+  chains[0] = accumulator;
   for (unsigned k = 0; k < depth; k += instruction.k) {
-    for (Index part : getParts(covered)) {
+    Values &chain = chains[k / instruction.k % chains.size()];
+    for (Index part : parts) {
       SmallVector<Index> elements = span(covered, part);
-      put(accumulator, layout, elements,
+      put(chain, layout, elements,
           e.isa->multiply(instruction, types, feed(a, instruction.a, part, k),
                           feed(b, instruction.b, part, k),
-                          take(accumulator, layout, elements),
-                          feedScales(0, part, k), feedScales(1, part, k)));
+                          take(chain, layout, elements), feedScales(0, part, k),
+                          feedScales(1, part, k)));
     }
   }
-  return accumulator;
+  for (const Values &chain : drop_begin(chains))
+    for (auto [total, more] : zip(chains[0], chain))
+      total = e.ir.CreateFAdd(total, more);
+  return chains[0];
 }
 
 BufferOperand Multiplier::locateInMemory(const Operand &operand, Index part,

@@ -106,6 +106,18 @@ void lowering::writeShared(Emitter &e, ValueList tile,
   write(e, tile, layout, base, memory, round, true);
 }
 
+static Values loadWords(Emitter &e, Value *pointer, unsigned elementBytes,
+                        unsigned count) {
+  unsigned total = elementBytes * count;
+  unsigned wordBytes = std::clamp(4U, elementBytes, total);
+  Type *word = e.ir.getIntNTy(8 * wordBytes);
+  if (total == wordBytes)
+    return {e.ir.CreateAlignedLoad(word, pointer, Align(total))};
+  return unpackVector(e.ir, e.ir.CreateAlignedLoad(
+                                FixedVectorType::get(word, total / wordBytes),
+                                pointer, Align(total)));
+}
+
 static void read(Emitter &e, Values &tile, Type *element,
                  const RegisterLayout &layout, Value *base,
                  const LinearMap &memory, Index round,
@@ -114,22 +126,11 @@ static void read(Emitter &e, Values &tile, Type *element,
   forEachAccess(
       e, layout, base, memory, bytes, round, e.chip.loadsMatrices, fragment,
       [&](SharedAccess::Kind kind, Value *pointer, ArrayRef<Index> elements) {
-        unsigned total = bytes * elements.size();
-        unsigned wordBytes = std::clamp(4U, bytes, total);
-        Values words;
-        if (kind != SharedAccess::Kind::Vector) {
-          words = e.isa->matrixMoves->loadMatrices(
-              pointer, total / 4, bytes,
-              kind == SharedAccess::Kind::TransposedMatrix);
-        } else if (Type *word = e.ir.getIntNTy(8 * wordBytes);
-                   total == wordBytes) {
-          words = {e.ir.CreateAlignedLoad(word, pointer, Align(total))};
-        } else {
-          words = unpackVector(
-              e.ir, e.ir.CreateAlignedLoad(
-                        FixedVectorType::get(word, total / wordBytes), pointer,
-                        Align(total)));
-        }
+        Values words = kind == SharedAccess::Kind::Vector
+                           ? loadWords(e, pointer, bytes, elements.size())
+                           : e.isa->matrixMoves->loadMatrices(
+                                 pointer, bytes * elements.size() / 4, bytes,
+                                 kind == SharedAccess::Kind::TransposedMatrix);
         put(tile, layout, elements, unpackWords(e.ir, words, element));
       });
 }
@@ -281,13 +282,10 @@ static Bases findFragment(mlir::Value tile, const Chip &chip) {
 }
 
 void lowering::lower(Emitter &e, block::ReadOp op) {
-  // A chip that has been timed keeps the order in which it was.
-  Bases fragment =
-      e.chip.rates.areMeasured ? Bases() : findFragment(op, e.chip);
   Values tile;
   read(e, tile, e.getType(op.getType()), e.getLayout(op),
        e.getScalar(op.getSource()), op.getSource().getType().getLayout(), 0,
-       fragment);
+       findFragment(op, e.chip));
   e.set(op, tile);
 }
 
@@ -307,16 +305,31 @@ void lowering::lower(Emitter &e, block::GatherOp op) {
   Index varying = joinBits(steps) |
                   joinBits(map_to_vector<8>(layout.getThreadBases(), across));
   unsigned bytes = tile::getElementBytes(op.getType());
-  Type *word = e.ir.getIntNTy(8 * bytes);
-  Values words;
-  for (auto [reg, index] : enumerate(e.get(op.getIndices()))) {
-    // With equal indices, neighbours differ by constants, and load together.
+  Values indices = e.get(op.getIndices());
+  // Neighbours that have one index load together.
+  unsigned width = 1;
+  auto joinsNext = [&] {
+    return all_of(seq(layout.getRegisterCount()), [&](unsigned reg) {
+      return indices[reg] == indices[reg ^ width] &&
+             (across(layout.getElement(reg)) & width) == (reg & width);
+    });
+  };
+  while (width < layout.getRegisterCount() && 2 * width * bytes <= 16 &&
+         across(layout.getElement(width)) == width && !(varying & width) &&
+         joinsNext())
+    width *= 2;
+  Type *element = e.ir.getIntNTy(8 * bytes);
+  Values tile;
+  for (unsigned reg = 0; reg < indices.size(); reg += width) {
     Index offset = across(layout.getElement(reg));
-    Value *element = e.ir.CreateXor(
-        e.ir.CreateXor(first, e.apply(steps, index)), offset & varying);
-    Value *start = e.ir.CreateGEP(word, e.getScalar(op.getSource()), element);
-    words.push_back(
-        e.ir.CreateLoad(word, e.offsetBy(start, (offset & ~varying) * bytes)));
+    Value *place = e.ir.CreateXor(
+        e.ir.CreateXor(first, e.apply(steps, indices[reg])), offset & varying);
+    Value *start = e.ir.CreateGEP(element, e.getScalar(op.getSource()), place);
+    tile.append(
+        unpackWords(e.ir,
+                    loadWords(e, e.offsetBy(start, (offset & ~varying) * bytes),
+                              bytes, width),
+                    e.getType(op.getType())));
   }
-  e.set(op, unpackWords(e.ir, words, e.getType(op.getType())));
+  e.set(op, tile);
 }

@@ -19,6 +19,12 @@ static Value findHolder(Value value) {
   return value;
 }
 
+static bool isReadInParts(const Product &product, Matrix matrix) {
+  return matrix <= Matrix::B &&
+         (product.readsInParts() ||
+          (!product.isAsync() && product.readsShared(matrix)));
+}
+
 /// The registers in which products take a tile that has no layout yet. Nothing
 /// if it has other uses.
 static std::optional<unsigned> countAsOperand(Value tile, const Chip &chip) {
@@ -29,7 +35,7 @@ static std::optional<unsigned> countAsOperand(Value tile, const Chip &chip) {
     if (isa<tile::ReshapeOp, tile::TransposeOp, tile::HintOp>(user))
       count = countAsOperand(user->getResult(0), chip);
     else if (auto product = Product::match(user, chip))
-      count = product->readsInParts() && use.getOperandNumber() < 2
+      count = isReadInParts(*product, Matrix(use.getOperandNumber()))
                   ? kPartRegisters
                   : product->countRegisters(Matrix(use.getOperandNumber()));
     if (!count)
@@ -58,8 +64,11 @@ unsigned tegula::countRegisters(Value value, const Workload &workload) {
   if (!cast<RankedTensorType>(type).getEncoding())
     count = countAsOperand(value, chip).value_or(count);
   bool isReadLate = op && (isa<block::ReadOp>(op) || getTransfer(op)) &&
-                    !value.isUsedOutsideOfBlock(op->getBlock());
-  return isReadLate ? std::min(count, kPartRegisters) : count;
+                    !value.isUsedOutsideOfBlock(op->getBlock()) &&
+                    (value.hasOneUse() || !countAsOperand(value, chip));
+  // A row that is only repeated down a tile is used up as it comes.
+  bool isRow = tile::getShape(type).size() == 1;
+  return isReadLate ? std::min(count, kPartRegisters >> isRow) : count;
 }
 
 unsigned tegula::getMostRegisters(const Settings &settings) {

@@ -28,6 +28,8 @@ tegula_library(TegulaTransforms
   Programs/LowerPrograms.cpp
   Programs/Multicast.cpp
   Programs/SchedulePrograms.cpp
+  Schedule/CollectStores.cpp
+  Schedule/DeferSums.cpp
   Schedule/Expander.cpp
   Schedule/FuseReductions.cpp
   Schedule/Order.cpp
@@ -36,12 +38,13 @@ tegula_library(TegulaTransforms
   Simplify/AnalyzeAccesses.cpp
   Simplify/BranchOnAlignment.cpp
   Simplify/CloseInductions.cpp
-  Simplify/CountQuotients.cpp
   Simplify/ExcuseWraps.cpp
   Simplify/ExpandScaledDots.cpp
   Simplify/ExpandWindows.cpp
   Simplify/FloatPatterns.cpp
+  Simplify/HoistAddresses.cpp
   Simplify/PagePatterns.cpp
+  Simplify/PrepareDivisors.cpp
   Simplify/ReadPromises.cpp
   Simplify/ReuseLoads.cpp
   Simplify/ShrinkLoads.cpp

@@ -32,16 +32,19 @@ void tegula::buildPipeline(OpPassManager &manager) {
   manager.addPass(createSplitRoles());
   manager.addPass(createSchedulePrograms());
   manager.addPass(createMulticast());
+  manager.addPass(createHoistAddresses());
   manager.addPass(createAssignLayouts());
+  manager.addPass(createCollectStores());
+  manager.addPass(createDeferSums());
   manager.addPass(createFuseReductions());
   manager.addPass(createSchedule());
-  manager.addPass(createCountQuotients());
   manager.addPass(createAgreeOnBranches());
   manager.addPass(createPlaceAccumulators());
   manager.addPass(createPlaceBuffers());
   manager.addPass(createInsertBarriers());
   manager.addPass(createSplitProducts());
   manager.addPass(createLowerPrograms());
+  manager.addPass(createPrepareDivisors());
   manager.addPass(createLowerChannels());
   manager.addPass(createTakeTurns());
 }

@@ -31,6 +31,12 @@ enum class Optimization : uint8_t {
   Gang,
   Widen,
   Align,
+  Divide,
+  Reorder,
+  Regroup,
+  Unmask,
+  Narrow,
+  Collect,
 };
 llvm::ArrayRef<llvm::StringLiteral> getOptimizationNames();
 

@@ -62,14 +62,18 @@ def SchedulePrograms : KernelPass<"schedule-programs", "Channels",
     "Give a block several programs, in turn or side by side">;
 def Multicast : KernelPass<"multicast", "Channels",
     "Let the blocks of a cluster load common tiles once">;
+def HoistAddresses : KernelPass<"hoist-addresses", "Channels",
+    "Leave a loop only the part of each address that changes">;
 def AssignLayouts : KernelPass<"assign-layouts", "Channels",
     "Give every tile a layout">;
+def CollectStores : KernelPass<"collect-stores", "Layouts",
+    "Store the columns that a loop makes together">;
+def DeferSums : KernelPass<"defer-sums", "Layouts",
+    "Add the threads' parts of a running sum after its loop">;
 def FuseReductions : KernelPass<"fuse-reductions", "Layouts",
     "Let independent reductions share a barrier">;
 def Schedule : KernelPass<"schedule", "Layouts",
     "Run loads early, and arithmetic beside products">;
-def CountQuotients : KernelPass<"count-quotients", "Layouts",
-    "Carry the quotients of a loop's counter along">;
 def AgreeOnBranches : KernelPass<"agree-on-branches", "Layouts",
     "Give all threads one reading of what steers them">;
 def PlaceAccumulators : KernelPass<"place-accumulators", "Layouts",
@@ -82,6 +86,8 @@ def SplitProducts : KernelPass<"split-products", "Layouts",
     "Give the starting of products in tensor memory to a warp of its own">;
 def LowerPrograms : KernelPass<"lower-programs", "Layouts",
     "Spell out how blocks take programs">;
+def PrepareDivisors : KernelPass<"prepare-divisors", "Layouts",
+    "Divide by reciprocals that the launch computes">;
 def LowerChannels : KernelPass<"lower-channels", "Layouts",
     "Spell channels out as mbarriers, fences and copy groups">;
 def TakeTurns : KernelPass<"take-turns", "Layouts",

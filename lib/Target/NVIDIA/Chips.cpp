@@ -68,6 +68,24 @@ static MatrixInstruction describeDoubleMma() {
       .c = {{stepN(1)}, {stepN(2), stepN(4), stepM(1), stepM(2), stepM(4)}}};
 }
 
+// The same instruction with rows and columns in other orders, in which B can
+// come by `ldmatrix` from bytes that run along K, or along N.
+static void addByteOrders(std::vector<MatrixInstruction> &rows) {
+  MatrixInstruction deep = rows.back(), wide = deep;
+  deep.name += ":bytes-along-k";
+  for (Fragment *each : {&deep.a, &deep.b}) {
+    each->elements.back() = stepK(2);
+    each->lanes[0] = stepK(4);
+    each->lanes[1] = stepK(8);
+  }
+  wide.name += ":bytes-along-n";
+  wide.n *= 2;
+  for (auto *steps : {&wide.b.lanes, &wide.c.elements, &wide.c.lanes})
+    for (MatrixStep &step : *steps)
+      step.length <<= step.dimension == MatrixStep::N;
+  rows.insert(rows.end(), {deep, wide});
+}
+
 // Four warps stack the fragments of `mma` along M.
 static MatrixInstruction describeWgmma(const TypeRow &row) {
   MatrixInstruction instruction = describeMma(row);
@@ -143,6 +161,8 @@ static std::vector<MatrixInstruction> listInstructions(unsigned generation,
       rows.push_back(describeMma(row));
     else if (row.operands == F16 || row.operands == I8)
       rows.push_back(describeTuringMma(row));
+    if (generation >= 80 && row.packing == 2)
+      addByteOrders(rows);
   }
   // From Hopper on, only the larger shapes run at the full rate.
   if (generation >= 90)

@@ -438,12 +438,12 @@ Values Instructions::multiply(const MatrixInstruction &instruction,
   Values sum = types.accumulator.isF16() ? pack(c) : Values(c);
   sum =
       ptx.emit(Collective,
-               "mma.sync.aligned.m{0}n{1}k{2}.row.col.{3}.{4}.{5}.{3} {6}, "
-               "{7}, {8}, {9};",
-               instruction.m, instruction.n, instruction.k,
-               spellType(types.accumulator), spellType(types.a, true),
-               spellType(types.b, true), ptx.out(sum[0]->getType(), sum.size()),
-               ptx.in(pack(a)), ptx.in(pack(b)), ptx.in(sum));
+               "mma.sync.aligned.m{0}n8k{1}.row.col.{2}.{3}.{4}.{2} {5}, {6}, "
+               "{7}, {8};",
+               instruction.m, instruction.k, spellType(types.accumulator),
+               spellType(types.a, true), spellType(types.b, true),
+               ptx.out(sum[0]->getType(), sum.size()), ptx.in(pack(a)),
+               ptx.in(pack(b)), ptx.in(sum));
   return types.accumulator.isF16() ? unpackWords(ir, sum, c[0]->getType())
                                    : sum;
 }

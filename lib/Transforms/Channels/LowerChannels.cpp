@@ -30,8 +30,9 @@ struct Channel {
   bool hasTma, hasCopies;
   /// Whether the other block of the cluster may fill a slot too.
   bool isMulticast = false;
-  bool isRefilled = false, isReadIntoRegisters = false, feedsProducts = false;
-  bool hasMultiplier = false;
+  bool isRefilled = false, hasMultiplier = false;
+  /// Whether threads read what TMA wrote, and products what threads did.
+  bool threadsReadTma = false, productsReadCopies = false;
   unsigned fillers = 0, consumerWarps = 0;
 };
 
@@ -115,6 +116,7 @@ Channel::Channel(block::ChannelOp op, const Settings &settings)
       hasTma(op.findCopy<block::TmaLoadOp>()),
       hasCopies(op.findCopy<block::AsyncCopyOp>()) {
   unsigned fills = 0;
+  DenseSet<size_t> byTma, byThreads;
   for (Operation *user : op->getUsers()) {
     if (auto fill = dyn_cast<block::FillOp>(user)) {
       isRefilled |= ++fills > slots || isInLoop(fill);
@@ -123,19 +125,27 @@ Channel::Channel(block::ChannelOp op, const Settings &settings)
                              settings.getChip().warpSize;
       for (auto load : fill.getOps<block::TmaLoadOp>())
         isMulticast |= bool(load.getIsCommon());
+      for (BlockArgument buffer : fill.getBody()->getArguments())
+        for (Operation *copy : buffer.getUsers())
+          (isa<block::TmaLoadOp>(copy) ? byTma : byThreads)
+              .insert(buffer.getArgNumber());
     } else if (auto wait = dyn_cast<block::WaitOp>(user)) {
       if (isInMultiplier(wait))
         hasMultiplier = true;
       else
         consumerWarps = settings.getWarps(wait);
-      for (Value buffer : followForward(wait.getBuffers())) {
-        isReadIntoRegisters |=
-            llvm::any_of(buffer.getUsers(), llvm::IsaPred<block::ReadOp>);
-        feedsProducts |= llvm::any_of(buffer.getUsers(),
-                                      llvm::IsaPred<block::StartMultiplyOp>);
-      }
     }
   }
+  for (Operation *user : op->getUsers())
+    if (auto wait = dyn_cast<block::WaitOp>(user))
+      for (auto [index, buffer] : llvm::enumerate(wait.getBuffers()))
+        for (Value view : followForward(buffer))
+          for (Operation *reader : view.getUsers()) {
+            threadsReadTma |=
+                byTma.contains(index) && isa<block::ReadOp>(reader);
+            productsReadCopies |= byThreads.contains(index) &&
+                                  isa<block::StartMultiplyOp>(reader);
+          }
 }
 
 //===----------------------------------------------------------------------===//
@@ -257,7 +267,7 @@ void ChannelLowering::lower(block::WaitOp wait, Cursor &cursor) {
                                phase);
   else
     block::AwaitCopiesOp::create(b, channel.slots - 2);
-  if (channel.hasCopies && channel.feedsProducts)
+  if (channel.productsReadCopies)
     block::FenceOp::create(b, block::Space::Shared);
   if (!hasMbarriers)
     tile::BarrierOp::create(b);
@@ -283,7 +293,7 @@ void ChannelLowering::lower(block::ReleaseOp release) {
     return;
   }
   // TMA could overwrite the slot before ordinary reads of it end.
-  if (channel.hasTma && channel.isReadIntoRegisters && !followsFence(release))
+  if (channel.threadsReadTma && !followsFence(release))
     block::FenceOp::create(b, block::Space::Shared);
   // One lane speaks for all that have read the slot, to each block that fills
   // it.

@@ -55,7 +55,8 @@ static Value readJustBefore(Operation *user, Value tile) {
 
 static Value getOperand(const Product &product, Matrix matrix) {
   Value tile = product.getOperand(matrix);
-  if (product.readsInParts())
+  if (product.readsInParts() ||
+      (!product.isAsync() && product.readsShared(matrix)))
     return readJustBefore(product.op, tile);
   if (!product.isAsync() || !product.readsShared(matrix))
     return tile;

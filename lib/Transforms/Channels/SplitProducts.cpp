@@ -351,7 +351,7 @@ struct SplitProductsPass : tegula::impl::SplitProductsBase<SplitProductsPass> {
     for (block::RolesOp roles : kernel.getOps<block::RolesOp>()) {
       auto allocations = collect<block::AllocateColumnsOp>(kernel.front());
       if (roles.getNumRegions() != 3 || allocations.empty() ||
-          !getWork(roles.getRegion(1)).empty())
+          !collect<block::StartMultiplyOp>(getWork(roles.getRegion(1))).empty())
         continue;
       Block &work = getWork(roles.getRegion(0));
       size_t awaits = collect<block::AwaitOp>(work).size();

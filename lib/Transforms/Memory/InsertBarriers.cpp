@@ -265,8 +265,20 @@ bool BarrierInserter::conflictsWithExchanges(Operation *loop,
          });
 }
 
+/// Whether a loop reads a buffer that has just been written. One barrier before
+/// it then saves one in each iteration.
+static bool readsNewBuffer(Operation *loop, const Unordered &state) {
+  return llvm::any_of(state.shared, [&](const SharedAccessRange &earlier) {
+    return earlier.writes && isa<block::ShareOp>(earlier.owner) &&
+           !loop->isAncestor(earlier.owner) &&
+           llvm::any_of(earlier.owner->getUsers(), [&](Operation *user) {
+             return loop->isAncestor(user);
+           });
+  });
+}
+
 void BarrierInserter::visitLoop(Operation *loop, Unordered &state) {
-  if (conflictsWithExchanges(loop, state) ||
+  if (readsNewBuffer(loop, state) || conflictsWithExchanges(loop, state) ||
       conflictsInGlobalMemory(loop, state))
     insertBarrier(loop, state);
   // What came before has been shown to be in order with all of the loop.

@@ -55,18 +55,33 @@ static bool mayKeepLhs(Product product) {
          product.countColumns() <= kTensorMemoryColumns;
 }
 
+static void recordLhs(Operation *dot, bool isShared) {
+  auto record = dot->getAttrOfType<block::ProductAttr>(block::kProductAttr);
+  dot->setAttr(block::kProductAttr,
+               block::ProductAttr::get(dot->getContext(),
+                                       record.getInstruction(),
+                                       record.getLayout(), isShared));
+}
+
+/// Whether warps that multiply on their own had better read A in each iteration
+/// than give it half their registers, as with the long query of a decode step.
+static bool rereadsLhs(Product product, const Chip &chip) {
+  product.sharesLhs = false;
+  auto loop = product.op->getParentOfType<LoopLikeOpInterface>();
+  return product.instruction && !product.isAsync() && loop &&
+         loop.isDefinedOutsideOfLoop(product.getOperand(Matrix::A)) &&
+         2 * product.countRegisters(Matrix::A) >= chip.registersPerThread;
+}
+
 /// Follows `lower-dots`: an operand is read from a buffer that holds it
 /// already, if there is one that will do.
-void Footprint::addOperands(func::FuncOp kernel, const Staging &staging) {
+SmallVector<Value> planner::recordOperands(func::FuncOp kernel,
+                                           const Staging &staging,
+                                           const Settings &settings) {
+  SmallVector<Value> tiles;
   DenseMap<Value, SmallVector<LinearMap, 1>> held;
   auto addBuffer = [&](Value tile, const LinearMap &memory) {
-    SmallVector<Operation *> users;
-    addUsers(tile, users);
-    Operation *maker = tile.getDefiningOp();
-    buffers.push_back(
-        {countBufferBytes(tile.getType()), block::kBufferAlignment,
-         timeline.span(maker ? maker : &tile.getParentBlock()->front(),
-                       users)});
+    tiles.push_back(tile);
     held[tile].push_back(memory);
   };
   for (const StagedLoad &each : staging.loads)
@@ -81,6 +96,10 @@ void Footprint::addOperands(func::FuncOp kernel, const Staging &staging) {
       for (Matrix matrix : {Matrix::A, Matrix::B})
         if (Value tile = product->getOperand(matrix); !held.contains(tile))
           addBuffer(tile, {});
+    if (product && rereadsLhs(*product, settings.getChip())) {
+      addBuffer(product->getOperand(Matrix::A), {});
+      recordLhs(op, /*isShared=*/true);
+    }
     if (!product || !product->isAsync())
       return;
     for (Matrix matrix : product->getInputs()) {
@@ -101,14 +120,20 @@ void Footprint::addOperands(func::FuncOp kernel, const Staging &staging) {
                       operand.source.getParentBlock() != op->getBlock();
       if (isShared && !isHeld)
         addBuffer(operand.source, operand.chooseLayout());
-      auto record = op->getAttrOfType<block::ProductAttr>(block::kProductAttr);
       if (matrix == Matrix::A)
-        op->setAttr(block::kProductAttr,
-                    block::ProductAttr::get(op->getContext(),
-                                            record.getInstruction(),
-                                            record.getLayout(), isShared));
+        recordLhs(op, isShared);
     }
   });
+  return tiles;
+}
+
+void Footprint::addBuffer(Value tile) {
+  SmallVector<Operation *> users;
+  addUsers(tile, users);
+  Operation *maker = tile.getDefiningOp();
+  buffers.push_back(
+      {countBufferBytes(tile.getType()), block::kBufferAlignment,
+       timeline.span(maker ? maker : &tile.getParentBlock()->front(), users)});
 }
 
 /// Layouts are not known yet, and with them which ops exchange elements. Those
@@ -141,7 +166,8 @@ Footprint::Footprint(func::FuncOp kernel, const Staging &staging,
   // A producer that computes addresses may exchange a few of them.
   smallBytes = staging.countProducerWarps() > 1 ? 2 * kSmallScratchBytes : 0;
   addChannels(staging);
-  addOperands(kernel, staging);
+  for (Value tile : recordOperands(kernel, staging, settings))
+    addBuffer(tile);
   DenseSet<std::pair<Value, Operation *>> sources;
   for (auto [gather, scope] : findGatherScopes(kernel))
     if (Value source = gather.getSource();

@@ -222,21 +222,42 @@ static bool comesFromDot(Value tile) {
   return false;
 }
 
-/// The same instruction, if it also comes with an order along K in which lanes
-/// hold A as they hold a result.
-static const MatrixInstruction *findChained(const MatrixInstruction *row,
-                                            const Chip &chip) {
-  const MatrixInstruction *chained =
-      chip.findInstruction(row->name + ":chained");
-  return chained ? chained : row;
+/// Whether a tile is widened from loaded bytes.
+static bool comesFromBytes(Value tile) {
+  Operation *op = tile.getDefiningOp();
+  if (isa_and_nonnull<tile::LoadOp>(op))
+    return tile::getElementBits(tile.getType()) == 8;
+  return op && op->hasTrait<OpTrait::Elementwise>() && op->getNumOperands() &&
+         comesFromBytes(op->getOperand(isa<arith::SelectOp>(op)));
+}
+
+/// An instruction may also come with other orders of its rows and columns. In
+/// one, lanes hold A as they hold a result. In two more, they hold B as they
+/// read its bytes, which A or the result must not mind.
+static StringRef chooseOrder(tile::DotOp dot, const MatrixInstruction &row,
+                             unsigned warps) {
+  if (comesFromBytes(dot.getRhs())) {
+    Axes axes = block::getAxes(dot.getRhs().getType());
+    bool isAlongN = findNeighbour(dot.getRhs()) == 1;
+    if (isAlongN &&
+        llvm::all_of(dot->getUsers(), llvm::IsaPred<scf::YieldOp>) &&
+        axes.getExtent(axes.getRank() - 1) >= 2 * row.n * warps)
+      return ":bytes-along-n";
+    if (!isAlongN && dot.getLhs().getParentBlock() != dot->getBlock() &&
+        axes.getExtent(axes.getRank() - 2) >= row.k)
+      return ":bytes-along-k";
+  }
+  return comesFromDot(dot.getLhs()) ? ":chained" : "";
 }
 
 static void record(tile::DotOp dot, const Settings &settings, bool byRows) {
   const MatrixInstruction *row = chooseInstruction(dot, settings, byRows);
-  if (row && comesFromDot(dot.getLhs()))
-    row = findChained(row, settings.getChip());
-  Axes axes = block::getAxes(dot.getType());
   unsigned warps = settings.getWarps(dot);
+  if (row)
+    if (const MatrixInstruction *ordered = settings.getChip().findInstruction(
+            row->name + chooseOrder(dot, *row, warps).str()))
+      row = ordered;
+  Axes axes = block::getAxes(dot.getType());
   RegisterLayout layout =
       row ? tileWarps(*row, axes, getExtents(dot), warps, byRows)
           : tileThreads(axes, warps, settings.getChip());

@@ -179,17 +179,38 @@ static Operation *findNextDot(Operation *op) {
 
 using Group = MutableArrayRef<StagedLoad>;
 
-/// Loads that one product is the first to need arrive together; with copy
-/// groups, all those of a loop do.
+/// Whether a group's slot is in use anyway until `user`, or nearly so.
+static bool lastsUntil(Group group, Operation *user) {
+  for (const StagedLoad &each : group)
+    for (Operation *own : each.load->getUsers()) {
+      Operation *dot =
+          findNextDot(user->getBlock()->findAncestorOpInBlock(*own));
+      Operation *later = dot ? findNextDot(dot->getNextNode()) : nullptr;
+      if (!isa_and_nonnull<scf::ForOp>(dot) &&
+          (!later || !later->isBeforeInBlock(user)))
+        return true;
+    }
+  return false;
+}
+
+/// Loads that one product is the first to need arrive together, and from a
+/// producer so do the small ones that follow. With copy groups, all those of a
+/// loop do.
 static SmallVector<Group> findGroups(std::vector<StagedLoad> &loads) {
   SmallVector<Group> groups;
   Operation *earlier = nullptr;
   for (StagedLoad &each : loads) {
     Operation *user = findDeadline(each.load);
-    bool joins = earlier && earlier->getBlock() == user->getBlock() &&
-                 (each.kind == ChannelKind::CopyGroups ||
-                  (!earlier->isBeforeInBlock(each.load) &&
-                   findNextDot(earlier) == findNextDot(user)));
+    bool joins = earlier && earlier->getBlock() == user->getBlock();
+    if (joins && each.kind != ChannelKind::CopyGroups) {
+      auto isSmall = [](const StagedLoad &x) {
+        return x.kind == ChannelKind::BetweenRoles && !isWorthStaging(x.load);
+      };
+      joins = findNextDot(earlier) == findNextDot(user)
+                  ? !earlier->isBeforeInBlock(each.load) || isSmall(each) ||
+                        llvm::all_of(groups.back(), isSmall)
+                  : isSmall(each) && lastsUntil(groups.back(), user);
+    }
     if (joins)
       groups.back() = {groups.back().begin(), &each + 1};
     else

@@ -513,8 +513,11 @@ struct PlanPass : tegula::impl::PlanBase<PlanPass> {
       return kernel->setAttr(block::kPlanAttr, plan);
     if (PlanAttr plan = planGang(kernel, settings))
       return kernel->setAttr(block::kPlanAttr, plan);
-    chooseWarps(kernel, settings);
+    widen(kernel, settings);
     chooseInstructions(kernel, settings);
+    narrow(kernel, settings, [&] {
+      return Planner(kernel, settings).listCandidates().front().estimate;
+    });
     Planner planner(kernel, settings);
     std::vector<Candidate> candidates = planner.listCandidates();
     for (const Candidate &each : ArrayRef(candidates).take_front(list)) {

@@ -5,6 +5,7 @@
 
 #include "tegula/Analysis/Allocation.h"
 #include "tegula/Analysis/Windows.h"
+#include "tegula/Model/Time.h"
 
 namespace tegula::planner {
 
@@ -94,10 +95,16 @@ std::vector<StagedStore> findTmaStores(mlir::func::FuncOp kernel,
 
 using GetSlots = llvm::function_ref<unsigned(const StagedLoad &)>;
 
+/// Records on each dot whether its left operand is in shared memory. Gives the
+/// tiles that need a buffer beside the channels.
+llvm::SmallVector<mlir::Value> recordOperands(mlir::func::FuncOp kernel,
+                                              const Staging &staging,
+                                              const Settings &settings);
+
 /// The shared memory that a kernel will need.
 class Footprint {
 public:
-  /// Also records on each dot whether its left operand is in shared memory.
+  /// Also calls `recordOperands`.
   Footprint(mlir::func::FuncOp kernel, const Staging &staging,
             llvm::ArrayRef<StagedStore> stores, const Settings &settings);
 
@@ -114,7 +121,7 @@ private:
   };
 
   void addChannels(const Staging &staging);
-  void addOperands(mlir::func::FuncOp kernel, const Staging &staging);
+  void addBuffer(mlir::Value tile);
   void addScratch(mlir::Operation *op);
 
   const Settings &settings;
@@ -127,9 +134,11 @@ private:
 
 // Warps.cpp
 
-/// Leaves a first plan on the kernel, if it is to have more warps than it asks
-/// for.
-void chooseWarps(mlir::func::FuncOp kernel, const Settings &settings);
+/// Each leaves a first plan on the kernel, if it is to have other warps than it
+/// asks for. `estimate` is that of the best plan for the warps that it has.
+void widen(mlir::func::FuncOp kernel, const Settings &settings);
+void narrow(mlir::func::FuncOp kernel, const Settings &settings,
+            llvm::function_ref<Estimate()> estimate);
 
 // Programs.cpp
 

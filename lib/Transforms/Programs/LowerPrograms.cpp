@@ -62,7 +62,6 @@ private:
 } // namespace
 
 void ProgramLoop::moveWork(Value program) {
-  block::NameProgramOp::create(b, program);
   IRRewriter(b).inlineBlockBefore(op.getBody(), b.getBlock(),
                                   b.getInsertionPoint(), program);
 }

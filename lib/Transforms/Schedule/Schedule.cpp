@@ -18,6 +18,7 @@
 #include "tegula/Analysis/Extents.h"
 #include "tegula/Analysis/Products.h"
 #include "tegula/Analysis/Remarks.h"
+#include "tegula/Analysis/Slice.h"
 #include "tegula/Transforms/KernelPass.h"
 
 namespace tegula {
@@ -113,6 +114,13 @@ static void runLoadEarly(tile::LoadOp load) {
     if (multiplies(loop) && place->isBeforeInBlock(user) &&
         !isa<block::MultiplyOp, block::StartMultiplyOp, scf::YieldOp>(user))
       place = user;
+  }
+  // Nor should a fill wait for the load that the next fill needs.
+  for (block::FillOp fill : loop.getOps<block::FillOp>()) {
+    Slice addresses(loop);
+    addresses.add(fill);
+    if (addresses.contains(load.getResult()) && place->isBeforeInBlock(fill))
+      place = fill;
   }
   // Beside products, it costs least if the last iteration repeats its own load.
   runEarly(load, 1, place, /*repeats=*/multiplies(loop));

@@ -72,6 +72,11 @@ static bool isWorthwhile(scf::ForOp loop, unsigned bytes,
   if (std::max(largest, ahead) > kMaxRegistersAhead ||
       registers > getMostRegisters(settings))
     return false;
+  // Where other loops multiply, they have set the kernel's registers already.
+  if (loop->getParentOfType<func::FuncOp>()
+          .walk([](block::MultiplyOp) { return WalkResult::interrupt(); })
+          .wasInterrupted())
+    return true;
   const Chip &chip = settings.getChip();
   int64_t wave = chip.rates.multiprocessors *
                  int64_t(chip.registersPerMultiprocessor) /

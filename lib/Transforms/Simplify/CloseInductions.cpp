@@ -117,6 +117,23 @@ void InductionCloser::close(BlockArgument carried) {
   carried.replaceAllUsesWith(closed);
 }
 
+/// Replaces a second counter that keeps step with the loop's by that one plus
+/// their distance. What is computed from both may then prove to be the same.
+static bool mergeCounter(BlockArgument carried, scf::ForOp loop) {
+  Operation *start = loop.getTiedLoopInit(carried)->get().getDefiningOp();
+  auto next = loop.getTiedLoopYieldedValue(carried)
+                  ->get()
+                  .getDefiningOp<arith::AddIOp>();
+  if (!isa_and_nonnull<arith::AddIOp, arith::SubIOp>(start) ||
+      start->getOperand(0) != loop.getLowerBound() || !next ||
+      next.getLhs() != carried || next.getRhs() != loop.getStep())
+    return false;
+  Operation *now = OpBuilder::atBlockBegin(loop.getBody()).clone(*start);
+  now->setOperand(0, loop.getInductionVar());
+  carried.replaceAllUsesWith(now->getResult(0));
+  return true;
+}
+
 /// The scalars that one iteration adds to a carried tile, if that is all that
 /// it does to it.
 static SmallVector<Value> findUniformSteps(BlockArgument carried,
@@ -186,6 +203,13 @@ namespace {
 struct CloseInductionsPass
     : tegula::impl::CloseInductionsBase<CloseInductionsPass> {
   void runOnKernel(func::FuncOp kernel, Settings &settings) override {
+    bool hasMerged = false;
+    kernel.walk([&](scf::ForOp loop) {
+      for (BlockArgument carried : loop.getRegionIterArgs())
+        hasMerged |= mergeCounter(carried, loop);
+    });
+    if (hasMerged)
+      simplify(kernel, settings);
     kernel.walk([](scf::ForOp loop) {
       std::optional<int64_t> step = getConstantInteger(loop.getStep());
       if (step > 0)

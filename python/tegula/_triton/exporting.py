@@ -15,7 +15,7 @@ from typing import Any
 from tegula import _native, runtime
 from tegula.runtime import _compiler, _driver
 
-_NEED_A_LAUNCHER = ("windows", "window-stores", "persist", "gang", "spread", "multicast")
+_NEED_A_LAUNCHER = ("windows", "window-stores", "persist", "gang", "spread", "multicast", "divide")
 _AGAINST_OVERFLOW = re.compile(rb"(?!.*arg\d+ - begin)(.* <= \d{9,}\)*|-\d{9,} <= .*)")
 
 

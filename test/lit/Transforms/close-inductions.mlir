@@ -28,3 +28,16 @@ func.func @an_uneven_advance_stays(%first: !tile.ptr<i32>, %n: i32) {
   }
   return
 }
+
+// CHECK-LABEL: func @second_counter
+// CHECK:         scf.for %[[TILE:[a-z0-9]+]] =
+// CHECK-NEXT:      tile.store %arg0, %[[TILE]]
+func.func @second_counter(%out: !tile.ptr<i32>, %first: i32, %end: i32, %step: i32) {
+  %before = arith.subi %first, %step : i32
+  %last = scf.for %tile = %first to %end step %step iter_args(%stored = %before) -> i32 : i32 {
+    %next = arith.addi %stored, %step : i32
+    tile.store %out, %next : !tile.ptr<i32>
+    scf.yield %next : i32
+  }
+  return
+}

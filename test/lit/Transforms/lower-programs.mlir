@@ -5,7 +5,6 @@
 // STRIDED-NEXT: %[[BLOCKS:.*]] = tile.num_programs 0
 // STRIDED-NEXT: %[[END:.*]] = block.launch_value "grid0 * grid1 * grid2"
 // STRIDED-NEXT: scf.for %[[PROGRAM:.*]] = %[[BLOCK]] to %[[END]] step %[[BLOCKS]]
-// STRIDED-NEXT:   block.name_program %[[PROGRAM]]
 // STRIDED-NEXT:   tile.store %arg0, %[[PROGRAM]]
 
 // One thread of the last role draws, and all five warps fetch.

@@ -1,5 +1,5 @@
 // What a kernel must keep to once its tiles have layouts.
-// RUN: tegula-opt %s --split-input-file --verify-diagnostics --count-quotients
+// RUN: tegula-opt %s --split-input-file --verify-diagnostics --prepare-divisors
 
 func.func @no_layout() {
   // expected-error @+1 {{this tile has no layout; run --assign-layouts first}}

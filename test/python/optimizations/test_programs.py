@@ -72,3 +72,28 @@ def test_a_queue_hands_out_each_program_once_in_every_launch(grid, expect):
     assert_same(out[:-1], 3 * (totals[torch.arange(count) % 5] + 1))
     assert not out[-1].any()
     expect(kernel, "order = queued")
+
+
+@tegula.jit
+def blocks_of_heads(q, k, out, steps, IS_UNEVEN: tl.constexpr):
+    head, block = tl.program_id(1) * tl.num_programs(0) + tl.program_id(0), tl.program_id(2)
+    i, place = tl.arange(0, 64), head * tl.num_programs(2) + block
+    query = tl.load(q + (place * 64 + i[:, None]) * 64 + i)
+    total = tl.zeros((64, 64), tl.float32)
+    for step in range(block if IS_UNEVEN else steps):
+        total = tl.dot(
+            query, tl.load(k + ((head * steps + step) * 64 + i[:, None]) * 64 + i), total
+        )
+    tl.store(out + (place * 64 + i[:, None]) * 64 + i, total)
+
+
+@pytest.mark.parametrize("is_uneven", [False, True])
+@pytest.mark.parametrize("grid", [(1, 1, 1), (3, 2, 4), (1, 5, 2)], ids=str)
+def test_programs_that_load_the_same_tiles_keep_their_ids(grid, is_uneven, expect):
+    heads, blocks = grid[0] * grid[1], grid[2]
+    q, k = matrix(heads, blocks, 64, 64), matrix(heads, 3, 64, 64, seed=1)
+    out = torch.empty(q.shape, device=DEVICE)
+    kernel = blocks_of_heads[grid](q, k, out, 3, is_uneven)
+    for block in range(blocks):
+        assert_same(out[:, block], product(q[:, block], k[:, : block if is_uneven else 3].sum(1)))
+    expect(kernel, "order = queued" if is_uneven else "order = strided")

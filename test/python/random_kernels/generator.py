@@ -1,6 +1,6 @@
 """Writes whole kernels, and the loops of matrix products that the compiler pipelines."""
 
-from random_kernels.hazards import Hazards
+from random_kernels.decoding import Decoding
 from random_kernels.program import FLOATS, SCALARS
 from random_kernels.statements import EXACT, MAX_ELEMENTS, Value, on_axis
 
@@ -13,16 +13,17 @@ AIMS = {
     "indexing": ("copy_far", "hashed", "near_end"),
     "windows": ("small_matmul", "running_product"),
     "extents": ("padded_product",),
+    "decode": ("decode_step", "decode_step", "running_sum", "columns"),
 }
 
 
-class Generator(Hazards):
+class Generator(Decoding):
     is_plain = False  # Whether operands keep to the forms that reach the fastest paths.
 
     def generate(self, aim=None):
         shares = {
             self.mixture: 60, self.matmul: 15, self.small_matmul: 8, self.attention: 12.5,
-            self.long_rows: 0.5, self.running_product: 2, self.relay: 2,
+            self.long_rows: 0.5, self.running_product: 2, self.relay: 2, self.decode_step: 6,
         }  # fmt: skip
         if aim:
             self.is_large = aim == "indexing" and self.chance(0.7)

@@ -195,6 +195,7 @@ def loop(*bounds, **advice):
 
 FUNCTIONS = {
     "abs": np.abs,
+    "exp2": np.exp2,
     "arange": lambda start, end: np.arange(start, end, dtype=np.int32),
     "argmax": lambda x, axis: np.argmax(x, axis).astype(np.int32),
     "associative_scan": associative_scan,

@@ -23,7 +23,7 @@ _REQUIREMENTS = {
     "tensor-cores": _Requirement("this dot (does not use|uses no matrix instruction)"),
     "no-spills": _Requirement(),
     "num_stages": _Requirement(r".*\d+ stages do not fit", ("restage",)),
-    "num_warps": _Requirement(settings=("widen", "gang", "spread")),
+    "num_warps": _Requirement(settings=("widen", "narrow", "gang", "spread")),
 }
 
 
