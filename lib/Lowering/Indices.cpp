@@ -22,7 +22,12 @@ static Value *addConstantLast(IRBuilderBase &ir, Value *index, Value *other) {
 
 /// `x >= 0 & x < n` takes one comparison without a sign.
 static Value *mergeRangeCheck(IRBuilderBase &ir, Value *lower, Value *upper) {
-  Value *x = nullptr, *limit = nullptr;
+  Value *x = nullptr, *limit = nullptr, *others = nullptr, *last = nullptr;
+  if (match(lower, m_And(m_Value(others), m_Value(last)))) {
+    Value *merged =
+        isa<ICmpInst>(last) ? mergeRangeCheck(ir, last, upper) : nullptr;
+    return merged ? ir.CreateAnd(others, merged) : nullptr;
+  }
   if (!match(lower, m_SpecificICmp(CmpInst::ICMP_SGE, m_Value(x), m_Zero())) ||
       !match(upper,
              m_SpecificICmp(CmpInst::ICMP_SLT, m_Specific(x), m_Value(limit))))

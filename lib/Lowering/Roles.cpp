@@ -2,6 +2,8 @@
 
 #include "Ops.h"
 
+#include "tegula/Analysis/Loops.h"
+
 using namespace llvm;
 using namespace tegula;
 using namespace tegula::lowering;
@@ -39,7 +41,11 @@ unsigned lowering::getRegistersAtEntry(block::RolesOp op) {
 /// Whether all of a role's threads would do the same.
 static bool needsOneThread(block::RolesOp op, unsigned role) {
   auto needsWarp = [](mlir::Operation *inner) {
-    return isa<tile::BarrierOp, tile::AssemblyOp, tile::CallOp>(inner) ||
+    // What one thread loads in a loop takes registers that a producer lacks.
+    auto loop = dyn_cast<mlir::scf::ForOp>(inner->getParentOp());
+    return (isa<tile::LoadOp>(inner) && loop && isInnermost(loop)) ||
+                   isa<tile::BarrierOp, tile::AssemblyOp, tile::CallOp>(
+                       inner) ||
                    any_of(inner->getResultTypes(),
                           IsaPred<mlir::RankedTensorType>)
                ? mlir::WalkResult::interrupt()

@@ -19,10 +19,13 @@ static Value findHolder(Value value) {
   return value;
 }
 
-static bool isReadInParts(const Product &product, Matrix matrix) {
-  return matrix <= Matrix::B &&
-         (product.readsInParts() ||
-          (!product.isAsync() && product.readsShared(matrix)));
+static unsigned countOperand(const Product &product, Matrix matrix) {
+  if (product.readsInParts() && matrix <= Matrix::B)
+    return kPartRegisters;
+  // The assembler reads further ahead of a matrix instruction.
+  if (!product.isAsync() && matrix == Matrix::A && product.sharesLhs)
+    return 2 * kPartRegisters;
+  return product.countRegisters(matrix);
 }
 
 /// The registers in which products take a tile that has no layout yet. Nothing
@@ -35,9 +38,7 @@ static std::optional<unsigned> countAsOperand(Value tile, const Chip &chip) {
     if (isa<tile::ReshapeOp, tile::TransposeOp, tile::HintOp>(user))
       count = countAsOperand(user->getResult(0), chip);
     else if (auto product = Product::match(user, chip))
-      count = isReadInParts(*product, Matrix(use.getOperandNumber()))
-                  ? kPartRegisters
-                  : product->countRegisters(Matrix(use.getOperandNumber()));
+      count = countOperand(*product, Matrix(use.getOperandNumber()));
     if (!count)
       return std::nullopt;
     most = std::max(most, *count);

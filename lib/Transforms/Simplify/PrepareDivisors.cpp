@@ -5,6 +5,8 @@
 #include "tegula/Analysis/Ranges.h"
 #include "tegula/Transforms/KernelPass.h"
 
+#include <map>
+
 namespace tegula {
 #define GEN_PASS_DEF_PREPAREDIVISORS
 #include "tegula/Transforms/Passes.h.inc"
@@ -14,7 +16,7 @@ using namespace mlir;
 using namespace tegula;
 
 /// Every launch evaluates them, so only a few short expressions are taken.
-constexpr size_t kMaxDivisors = 4, kMaxSteps = 24;
+constexpr size_t kMaxDivisors = 6, kMaxSteps = 24;
 constexpr unsigned kFractionBits = 62;
 
 /// `value` is passed by the launch; a tile repeats it.
@@ -58,6 +60,24 @@ static Value divide(ImplicitLocOpBuilder &builder, Value dividend,
       arith::TruncIOp::create(builder, type, shift(product, 63)));
 }
 
+/// Those in the deepest loops first.
+static SmallVector<Operation *> listDivisions(func::FuncOp kernel) {
+  std::map<int, SmallVector<Operation *>> byDepth;
+  kernel.walk([&](Operation *op) {
+    if (!isa<arith::DivSIOp, arith::RemSIOp>(op) ||
+        !getElementTypeOrSelf(op->getResult(0)).isInteger(32))
+      return;
+    int depth = 0;
+    for (Operation *outer = op; outer; outer = outer->getParentOp())
+      depth -= isa<LoopLikeOpInterface>(outer);
+    byDepth[depth].push_back(op);
+  });
+  SmallVector<Operation *> divisions;
+  for (const auto &[depth, ops] : byDepth)
+    divisions.append(ops);
+  return divisions;
+}
+
 namespace {
 struct PrepareDivisorsPass
     : tegula::impl::PrepareDivisorsBase<PrepareDivisorsPass> {
@@ -74,25 +94,22 @@ struct PrepareDivisorsPass
     };
     SmallVector<Expression> divisors;
     SmallVector<std::pair<Operation *, Value>> replacements;
-    kernel.walk([&](Operation *op) {
-      if (!isa<arith::DivSIOp, arith::RemSIOp>(op) ||
-          !getElementTypeOrSelf(op->getResult(0)).isInteger(32))
-        return;
+    for (Operation *op : listDivisions(kernel)) {
       std::optional<Expression> divisor = findShort(op->getOperand(1));
       if (!divisor)
-        return;
+        continue;
       ImplicitLocOpBuilder builder(op->getLoc(), op);
       Value dividend = op->getOperand(0);
       if (std::optional<Expression> known = findShort(op->getResult(0))) {
         replacements.push_back({op, pass(builder, *known, dividend.getType())});
-        return;
+        continue;
       }
       // A kernel divides by zero as by one.
       divisor =
           *divisor + Expression::binary(Expression::Op::Equal, *divisor, 0);
       if (!llvm::is_contained(divisors, *divisor)) {
         if (divisors.size() == kMaxDivisors)
-          return;
+          continue;
         divisors.push_back(*divisor);
       }
       Value result = divide(builder, dividend, *divisor);
@@ -102,7 +119,7 @@ struct PrepareDivisorsPass
             arith::MulIOp::create(builder, result,
                                   pass(builder, *divisor, result.getType())));
       replacements.push_back({op, result});
-    });
+    }
     for (auto [op, result] : replacements)
       IRRewriter(op).replaceOp(op, result);
     if (!replacements.empty())
