@@ -40,6 +40,9 @@ unsigned lowering::getRegistersAtEntry(block::RolesOp op) {
 
 /// Whether all of a role's threads would do the same.
 static bool needsOneThread(block::RolesOp op, unsigned role) {
+  // Only the thread that has started a product can signal its end.
+  if (role == 1 && op.getNumRegions() == 3)
+    return true;
   auto needsWarp = [](mlir::Operation *inner) {
     // What one thread loads in a loop takes registers that a producer lacks.
     auto loop = dyn_cast<mlir::scf::ForOp>(inner->getParentOp());

@@ -206,9 +206,12 @@ static SmallVector<Group> findGroups(std::vector<StagedLoad> &loads) {
       auto isSmall = [](const StagedLoad &x) {
         return x.kind == ChannelKind::BetweenRoles && !isWorthStaging(x.load);
       };
+      // Tiled scales are put in order as soon as they are loaded.
+      bool isOnlyReshaped = each.kind == ChannelKind::BetweenRoles &&
+                            isa<tile::ReshapeOp>(earlier);
       joins = findNextDot(earlier) == findNextDot(user)
-                  ? !earlier->isBeforeInBlock(each.load) || isSmall(each) ||
-                        llvm::all_of(groups.back(), isSmall)
+                  ? !earlier->isBeforeInBlock(each.load) || isOnlyReshaped ||
+                        isSmall(each) || llvm::all_of(groups.back(), isSmall)
                   : isSmall(each) && lastsUntil(groups.back(), user);
     }
     if (joins)
