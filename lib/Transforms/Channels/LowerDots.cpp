@@ -53,6 +53,29 @@ static Value readJustBefore(Operation *user, Value tile) {
   return block::ReadOp::create(builder, tile.getLoc(), tile.getType(), buffer);
 }
 
+/// Where warps are so short of registers that they read A again in each
+/// iteration, each product also reads its B for itself, just before.
+static void readSeparately(Block &block, const Chip &chip) {
+  auto dots = llvm::to_vector(block.getOps<tile::DotOp>());
+  if (llvm::none_of(dots, [&](tile::DotOp dot) {
+        std::optional<Product> product = Product::match(dot, chip);
+        return product && !product->isAsync() && product->sharesLhs;
+      }))
+    return;
+  for (tile::DotOp dot : dots) {
+    auto turn = dot.getRhs().getDefiningOp<tile::TransposeOp>();
+    auto read =
+        (turn ? turn.getSource() : dot.getRhs()).getDefiningOp<block::ReadOp>();
+    if (!read || read->getBlock() != &block)
+      continue;
+    OpBuilder builder(dot);
+    IRMapping mapping;
+    Operation *own = builder.clone(*read, mapping);
+    dot.getRhsMutable().set(
+        (turn ? builder.clone(*turn, mapping) : own)->getResult(0));
+  }
+}
+
 static Value getOperand(const Product &product, Matrix matrix) {
   Value tile = product.getOperand(matrix);
   if (product.readsInParts() ||
@@ -107,6 +130,8 @@ static void releaseAfterLastUse(block::WaitOp wait) {
 namespace {
 struct LowerDotsPass : tegula::impl::LowerDotsBase<LowerDotsPass> {
   void runOnKernel(func::FuncOp kernel, Settings &settings) override {
+    kernel.walk(
+        [&](Block *block) { readSeparately(*block, settings.getChip()); });
     WalkResult result = kernel.walk([&](tile::DotOp dot) -> WalkResult {
       std::optional<Product> product = Product::match(dot, settings.getChip());
       if (!product)

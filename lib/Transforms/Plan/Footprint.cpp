@@ -64,13 +64,26 @@ static void recordLhs(Operation *dot, bool isShared) {
 }
 
 /// Whether warps that multiply on their own had better read A in each iteration
-/// than give it half their registers, as with the long query of a decode step.
-static bool rereadsLhs(Product product, const Chip &chip) {
-  product.sharesLhs = false;
+/// than give it half their registers, as with the long query of a decode step,
+/// or three quarters to all such operands and the sums.
+static bool rereadsLhs(const Product &product, const Chip &chip) {
   auto loop = product.op->getParentOfType<LoopLikeOpInterface>();
-  return product.instruction && !product.isAsync() && loop &&
-         loop.isDefinedOutsideOfLoop(product.getOperand(Matrix::A)) &&
-         2 * product.countRegisters(Matrix::A) >= chip.registersPerThread;
+  auto countHeld = [&](Product each) {
+    each.sharesLhs = false;
+    return loop.isDefinedOutsideOfLoop(each.getOperand(Matrix::A))
+               ? each.countRegisters(Matrix::A)
+               : 0;
+  };
+  if (!product.instruction || product.isAsync() || !loop || !countHeld(product))
+    return false;
+  unsigned held = 0;
+  loop->walk([&](tile::DotOp dot) {
+    Product each = *Product::match(dot, chip);
+    held += countHeld(each) + isa<BlockArgument>(dot.getAddend()) *
+                                  each.countRegisters(Matrix::C);
+  });
+  return 2 * countHeld(product) >= chip.registersPerThread ||
+         4 * held >= 3 * chip.registersPerThread;
 }
 
 /// Follows `lower-dots`: an operand is read from a buffer that holds it
