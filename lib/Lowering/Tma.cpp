@@ -5,6 +5,8 @@
 #include "tegula/Analysis/Extents.h"
 #include "tegula/Analysis/Windows.h"
 
+#include "mlir/IR/Matchers.h"
+
 using namespace llvm;
 using namespace tegula;
 using namespace tegula::lowering;
@@ -33,8 +35,15 @@ struct Boxes {
   Index within;
   /// So many elements of the tile make one of the tensor map.
   unsigned packing = 1;
+  /// If not zero, a further dimension cuts whole rows into so many pieces, and
+  /// one box takes them all.
+  unsigned pieces = 0;
 };
 } // namespace
+
+static Expression parse(mlir::Attribute text) {
+  return Expression::parse(cast<mlir::StringAttr>(text).getValue()).value_or(0);
+}
 
 static mlir::Type getWindowTile(mlir::Operation *op) {
   if (auto copy = dyn_cast<block::TmaLoadOp>(op))
@@ -68,6 +77,15 @@ Boxes::Boxes(mlir::Operation *op)
     Index end = inWarps | (outer & -outer) * kMaxRows;
     outer &= (end & -end) - 1;
   }
+  if (copy && row != inner && !copy.getIsCommon() && !copy.getRows() &&
+      window.getExtents().size() < TensorMap::kMaxRank &&
+      window.getAxes().size() == axes.getRank() &&
+      ArrayRef(extents) == tile::getShape(getWindowTile(op)) &&
+      parse(window.getExtents()[0]) == Expression(extents[shape.innerAxis]) &&
+      matchPattern(copy.getOrigin()[0], mlir::m_Zero())) {
+    pieces = 1U << popcount(inner & ~row);
+    row = inner;
+  }
   within = row | outer;
 }
 
@@ -82,11 +100,9 @@ Values Boxes::locate(Emitter &e, mlir::ValueRange origin,
                        axes.getExtent(axis) - 1));
   if (packing > 1)
     coordinates[0] = e.ir.CreateAShr(coordinates[0], Log2_32(packing));
+  if (pieces)
+    coordinates.insert(coordinates.begin() + axes.getRank(), e.ir.getInt32(0));
   return coordinates;
-}
-
-static Expression parse(mlir::Attribute text) {
-  return Expression::parse(cast<mlir::StringAttr>(text).getValue()).value_or(0);
 }
 
 TensorMap lowering::describeWindow(mlir::Operation *op) {
@@ -104,6 +120,13 @@ TensorMap lowering::describeWindow(mlir::Operation *op) {
     map.elementBytes *= boxes.packing;
     map.extents[0] = map.box[0] /= boxes.packing;
     return map;
+  }
+  if (boxes.pieces) {
+    unsigned place = boxes.axes.getRank();
+    map.extents[0] = map.box[0] /= boxes.pieces;
+    map.extents.insert(map.extents.begin() + place, boxes.pieces);
+    map.strides.insert(map.strides.begin() + place - 1, boxes.shape.rowBytes);
+    map.box.insert(map.box.begin() + place, boxes.pieces);
   }
   bool isSwizzled = boxes.shape.getLayout(boxes.axes, map.elementBytes) !=
                     boxes.shape.getUnswizzled(boxes.axes, map.elementBytes);
