@@ -6,7 +6,7 @@ tegula_library(TegulaCodegen
   TileFile.cpp
   Tool.cpp
   AMD/CodeObject.cpp
-  AMD/LdsScopes.cpp
+  AMD/LdsLoads.cpp
   AMD/Libraries.cpp
   AMD/Linker.cpp
   AMD/VectorPhis.cpp

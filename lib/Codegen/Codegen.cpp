@@ -87,7 +87,8 @@ struct PassGate : OptPassGate {
   bool isEnabled() const override { return true; }
   bool shouldRunPass(StringRef name, StringRef) const override {
     return name != "slsr" &&
-           !(isHuge && is_contained({"loop-reduce", "machine-cse"}, name));
+           !(isHuge &&
+             is_contained({"Loop Strength Reduction", "machine-cse"}, name));
   }
 
   bool isHuge;

@@ -154,6 +154,6 @@ void tegula::codegen::optimize(Module &module, TargetMachine &machine) {
       hoisting.run(kernel, functions);
   for (Function &kernel : module)
     if (kernel.getCallingConv() == CallingConv::AMDGPU_KERNEL)
-      amd::separateLdsLoads(kernel);
+      amd::prepareLdsLoads(kernel);
   for_each(module, extendBesideProducts);
 }

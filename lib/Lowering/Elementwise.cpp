@@ -271,6 +271,8 @@ Values ElementwiseOp::compute(ValueList x) {
         return {ir.CreateBitOrPointerCast(x[0], type)};
       })
       .Case([&](tile::CallOp call) -> Values {
+        if (Value *result = e.isa->callInstruction(call.getSymbol(), x))
+          return {result};
         return {e.call(call.getLibrary()
                            ? call.getSymbol().str()
                            : e.isa->getMathSymbol(call.getSymbol()),

@@ -159,8 +159,11 @@ void python::bindCompiler(py::module_ &module) {
         return 1U << row.c.warps.size();
       });
   py::class_<Chip>(module, "Chip")
-      .def_readonly("copies_async", &Chip::copiesAsync)
-      .def_readonly("copies_whole_warps", &Chip::copiesWholeWarps)
+      .def_property_readonly("copies_async",
+                             [](const Chip &chip) {
+                               // Narrower copies seldom beat registers.
+                               return chip.copiesAsync && chip.copyBytes == 16;
+                             })
       .def_readonly("instructions", &Chip::matrixInstructions)
       .def_readonly("name", &Chip::name)
       .def_readonly("generation", &Chip::generation)

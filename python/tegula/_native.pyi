@@ -99,7 +99,6 @@ class MatrixInstruction:
 class Chip:
     instructions: list[MatrixInstruction]
     copies_async: bool
-    copies_whole_warps: bool
     name: str
     generation: int
     warp_size: int

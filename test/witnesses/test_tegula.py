@@ -12,12 +12,12 @@ import pytest
 import triton_kernels
 from by_triton import compile_launch
 from tegula.runtime._toolchain import nvidia
-from test_triton import BF16, E4M3, E5M2, F32, WITNESSES
+from test_triton import BF16, E4M3, E5M2, F16, F32, WITNESSES
 
 _FORM = re.compile(
     r"tcgen05\.(?:mma|ld|st|cp|alloc|dealloc|relinquish|commit)[\w.:]*(?: \[[^]]*\], \[)?"
     r"|mma\.sync[\w.:]*block_scale[\w.:]*"
-    r"|amdgcn\.(?:mfma|ds\.read\.tr|[\w.]*load\.lds)[\w.]*"
+    r"|amdgcn\.(?:mfma|ds\.read\.tr|[\w.]*load\.lds|cvt\.scalef32|sched\.)[\w.]*"
 )
 
 
@@ -98,10 +98,14 @@ for shape in (64, 64, 128), (16, 64, 256), (128, 128, 64):
 case("gfx950", "buffer.load.lds", "attention")
 case("gfx950", "ds.read.tr16", "attention", rows=64, dtype=BF16)
 case("gfx950", "buffer.load.lds", "product", dtype=F32, shape=(32, 32, 16))
+case("gfx950", "s.setprio", "product", shape=(256, 128, 64), num_warps=8, num_stages=3)
+case("gfx942", "buffer.load.lds", "product", shape=(64, 64, 32), majors="kk", rest=2)
 # These have no instruction, and are decoded.
 case("sm_100a sm_120a gfx950", "", "scaled_product", left="mxfp8", right="mxfp4")
 case("sm_100a", "kind::f16", "scaled_product", left="mxfp4", shape=(128, 64, 128))
-case("gfx950", "bf16", "scaled_product", left="nvfp4")
+case("gfx950", "pk.f16.fp4", "scaled_product", left="nvfp4")
+case("gfx950", "pk.f16.fp4", "widened_product", name="mxfp4", dtype=F16)
+case("gfx950", "pk.bf16.fp4", "widened_product", name="mxfp4")
 
 WITNESS_OF = {"sm_103a": "sm_100a", "sm_110a": "sm_100a", "sm_121a": "sm_120a"}
 

@@ -18,7 +18,7 @@ from triton_kernels import (
     widened_product,
 )
 
-BF16, F32, F64, I8 = torch.bfloat16, torch.float32, torch.float64, torch.int8
+F16, BF16, F32, F64, I8 = torch.float16, torch.bfloat16, torch.float32, torch.float64, torch.int8
 E4M3, E5M2 = torch.float8_e4m3fn, torch.float8_e5m2
 E4M3_FNUZ, E5M2_FNUZ = torch.float8_e4m3fnuz, torch.float8_e5m2fnuz
 WITNESSES = []
@@ -102,6 +102,10 @@ for dtype in E4M3_FNUZ, E5M2_FNUZ:
 for dtype in E4M3, E5M2:
     witness("gfx950", "cvt.scalef32", convert, dtype=dtype)
 witness("gfx950", "cvt.scalef32.pk.bf16.fp4", widened_product, name="mxfp4")
+witness("gfx950", "cvt.scalef32.pk.f16.fp4", widened_product, name="mxfp4", dtype=F16)
+# Half of these waves stay a barrier behind.
+witness("gfx950", "sched.group.barrier", product, loads_to_lds=True, num_stages=3, num_warps=8)
+witness("gfx942", "s.setprio", product, num_stages=2)
 witness("gfx942", "amdgcn.rcp", approximate)
 
 

@@ -24,10 +24,10 @@ def _product(a, b, c, K, N: tl.constexpr, BM: tl.constexpr, BK: tl.constexpr,
 
 
 def product(launch, dtype=torch.float16, shape=(128, 128, 64), majors="kn", other=None,
-            result=torch.float32, precision=None, **options):  # fmt: skip
+            result=torch.float32, precision=None, rest=16, **options):  # fmt: skip
     """`majors` has the contiguous axis of each operand. The last step is masked in part."""
     M, N, step = shape
-    K = 3 * step + 16
+    K = 3 * step + rest
     a, b = random(M, K, dtype=dtype), random(K, N, dtype=other or dtype)
     c = torch.zeros(M, N, dtype=result)
     left = a if majors[0] == "k" else a.T.contiguous()
@@ -138,19 +138,20 @@ def scaled_product(launch, left, right=None, shape=(128, 128, 128), **options):
 
 
 @triton.jit
-def _widened_product(a, b, scales, c, SIZE: tl.constexpr, B: tl.constexpr):
+def _widened_product(a, b, scales, c, SIZE: tl.constexpr, A: tl.constexpr, B: tl.constexpr):
     PACK: tl.constexpr = 2 if B == "e2m1" else 1
     rows, columns = tl.arange(0, SIZE)[:, None] * SIZE, tl.arange(0, SIZE)
     right = tl.load(b + rows // PACK + tl.arange(0, SIZE // PACK))
     right_scales = tl.load(scales + rows // 32 + tl.arange(0, SIZE // 32))
-    total = tl.dot_scaled(tl.load(a + rows + columns), None, "bf16", right.T, right_scales, B)
+    total = tl.dot_scaled(tl.load(a + rows + columns), None, A, right.T, right_scales, B)
     tl.store(c + rows + columns, total)
 
 
-def widened_product(launch, name):
+def widened_product(launch, name, dtype=torch.bfloat16):
     """Only the weights are quantized."""
-    a, b, c = random(64, 64, dtype=torch.bfloat16), quantize(64, 64, name), torch.zeros(64, 64)
-    launch(_widened_product, (1,), (a, b.elements, b.scales, c, 64, b.format))
+    a, b, c = random(64, 64, dtype=dtype), quantize(64, 64, name), torch.zeros(64, 64)
+    left = "bf16" if dtype == torch.bfloat16 else "fp16"
+    launch(_widened_product, (1,), (a, b.elements, b.scales, c, 64, left, b.format))
     assert_close(c, a.double() @ b.values.T)
 
 

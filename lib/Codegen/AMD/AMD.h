@@ -24,8 +24,8 @@ llvm::Expected<std::string> link(llvm::StringRef object);
 /// Makes one phi of those that carry the elements of a vector.
 void mergePhis(llvm::Function &kernel);
 
-/// Says that no other access to LDS need wait for the loads that go there.
-void separateLdsLoads(llvm::Function &kernel);
+/// Keeps LLVM from adding waits and sums around the loads that go to LDS.
+void prepareLdsLoads(llvm::Function &kernel);
 
 } // namespace tegula::codegen::amd
 

@@ -118,6 +118,7 @@ static MatrixInstruction describe(const Row &row, const Chip &chip,
 
 static Chip describeChip(const char *name, unsigned generation,
                          unsigned sharedKilobytes, const Rates &rates) {
+  bool loadsToLds = generation == kCdna3 || generation == kCdna4;
   Chip chip = {.name = name,
                .generation = generation,
                .warpSize = generation >= kRdna3 ? 32U : 64U,
@@ -129,9 +130,12 @@ static Chip describeChip(const char *name, unsigned generation,
                .warpsPerMultiprocessor = 32,
                .blocksPerMultiprocessor = 32,
                .loadsMatrices = generation == kCdna4,
-               // Those of earlier chips take only 4 bytes a lane.
-               .copiesAsync = generation == kCdna4,
-               .copiesWholeWarps = generation == kCdna4,
+               .copiesAsync = loadsToLds,
+               .copiesWholeWarps = loadsToLds,
+               .copyBytes = generation == kCdna4 ? 16U : 4U,
+               .banks = generation == kCdna4 ? 64U : 32U,
+               .hasPriorities = loadsToLds,
+               .decodesPairs = generation == kCdna4,
                .nearBytes = 1 << 30,
                .rates = rates,
                .createInstructionSet = createInstructionSet};

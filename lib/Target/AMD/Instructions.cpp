@@ -5,6 +5,7 @@
 #include "llvm/IR/IntrinsicsAMDGPU.h"
 #include "llvm/IR/MDBuilder.h"
 #include "llvm/IR/Module.h"
+#include "llvm/IR/PatternMatch.h"
 
 using namespace llvm;
 using namespace tegula;
@@ -12,6 +13,16 @@ using namespace tegula::amd;
 
 constexpr unsigned kWidestAccess = 16;
 constexpr unsigned kConstantAddressSpace = 4;
+
+/// CDNA's largest counts, which stand for no wait.
+constexpr unsigned kAnyLoads = 63, kAnyLds = 15, kAnyExports = 7;
+
+/// Until so few accesses to global memory and to LDS are on their way.
+static void waitForCounts(IRBuilderBase &ir, unsigned loads, unsigned lds) {
+  ir.CreateIntrinsic(
+      Intrinsic::amdgcn_s_waitcnt,
+      ir.getInt32(loads % 16 | kAnyExports << 4 | lds << 8 | loads / 16 << 14));
+}
 
 namespace {
 class Instructions final : public InstructionSet {
@@ -61,9 +72,14 @@ public:
                               word);
   }
 
-  void syncBlock() override { sync(Intrinsic::amdgcn_s_barrier, "workgroup"); }
+  void syncBlock() override;
   void syncWarp() override {
     sync(Intrinsic::amdgcn_wave_barrier, "wavefront");
+  }
+  void prioritize(unsigned priority) override {
+    ir.CreateIntrinsic(Intrinsic::amdgcn_sched_barrier, ir.getInt32(0));
+    ir.CreateIntrinsic(Intrinsic::amdgcn_s_setprio, ir.getInt16(priority));
+    ir.CreateIntrinsic(Intrinsic::amdgcn_sched_barrier, ir.getInt32(0));
   }
   Value *shuffle(Value *word, Value *lane) override {
     return ir.CreateIntrinsic(Intrinsic::amdgcn_ds_bpermute,
@@ -94,6 +110,7 @@ public:
     return ir.CreateXor(ir.CreateAnd(word, mask), pattern);
   }
   Value *approximate(StringRef name, ValueList operands) override;
+  Value *callInstruction(StringRef name, ValueList operands) override;
   std::string getMathSymbol(StringRef name) override {
     return amd::getMathSymbol(name);
   }
@@ -136,8 +153,11 @@ private:
 
   const Chip &chip;
   IRBuilderBase &ir;
+  bool hasLoadedToLds = false;
 };
 
+/// The chip counts instructions, not groups. A loop's groups are all alike, and
+/// some precede its first wait.
 class LdsLoads final : public AsyncCopies {
 public:
   LdsLoads(Instructions &set, IRBuilderBase &ir) : set(set), ir(ir) {}
@@ -145,18 +165,19 @@ public:
   void copy(const GlobalAccess &from, Value *to, unsigned bytes,
             Value *active) override {
     set.loadToLds(from, to, bytes, active);
+    inOpenGroup += !active;
   }
-  // The chip counts instructions, not groups, so a wait is for all of them.
-  void commitCopies() override {}
-  void waitForCopies(unsigned) override {
-    constexpr unsigned kNoVectorMemory = 0x0F70;
-    ir.CreateIntrinsic(Intrinsic::amdgcn_s_waitcnt,
-                       ir.getInt32(kNoVectorMemory));
+  void commitCopies() override { inGroup = std::exchange(inOpenGroup, 0); }
+  void waitForCopies(unsigned pendingGroups) override {
+    waitForCounts(ir, std::min(pendingGroups * inGroup, kAnyLoads - 1),
+                  kAnyLds);
   }
 
 private:
   Instructions &set;
   IRBuilderBase &ir;
+  /// The loads that every wave starts. One that starts more only waits longer.
+  unsigned inOpenGroup = 0, inGroup = 0;
 };
 
 class TransposingReads final : public MatrixMoves {
@@ -187,6 +208,19 @@ Instructions::Instructions(const Chip &chip, IRBuilderBase &ir)
     : chip(chip), ir(ir) {
   asyncCopies = std::make_unique<LdsLoads>(*this, ir);
   matrixMoves = std::make_unique<TransposingReads>(ir);
+}
+
+void Instructions::syncBlock() {
+  if (!hasLoadedToLds)
+    return sync(Intrinsic::amdgcn_s_barrier, "workgroup");
+  // A block's fence would wait for all loads to LDS. The rest of its work is
+  // this wait, since a block's waves share their cache. A wave's fences cost
+  // nothing, and keep LLVM from moving accesses.
+  SyncScope::ID wave = ir.getContext().getOrInsertSyncScopeID("wavefront");
+  ir.CreateFence(AtomicOrdering::Release, wave);
+  waitForCounts(ir, kAnyLoads, 0);
+  ir.CreateIntrinsic(Intrinsic::amdgcn_s_barrier, {});
+  ir.CreateFence(AtomicOrdering::Acquire, wave);
 }
 
 Value *Instructions::shuffleXor(Value *word, unsigned laneMask) {
@@ -348,6 +382,7 @@ Value *Instructions::getPointerOrZeros(const GlobalAccess &access) {
 
 void Instructions::loadToLds(const GlobalAccess &from, Value *to,
                              unsigned bytes, Value *active) {
+  hasLoadedToLds = true;
   Value *size = ir.getInt32(bytes), *zero = ir.getInt32(0);
   when(active, [&] {
     if (goesThroughBuffer(from)) {
@@ -512,6 +547,31 @@ Values Instructions::convertPair(ValueList pair, mlir::Type from, mlir::Type to,
                                           : Intrinsic::amdgcn_cvt_pk_fp8_f32,
                                    arguments);
   return unpackWords(ir, ir.CreateTrunc(word, ir.getInt16Ty()), ir.getInt8Ty());
+}
+
+Value *Instructions::callInstruction(StringRef name, ValueList operands) {
+  if (!chip.decodesPairs || !name.consume_front("decode_pair_") ||
+      operands.size() != 2 || !operands[0]->getType()->isIntegerTy(8) ||
+      !operands[1]->getType()->isFloatTy())
+    return nullptr;
+  // The instruction takes any byte of a word, such as the one that it came in.
+  Value *word = operands[0];
+  uint64_t byte = 0;
+  Value *whole = nullptr;
+  using namespace PatternMatch;
+  if (match(word,
+            m_ExtractElt(m_BitCast(m_Value(whole)), m_ConstantInt(byte))) &&
+      whole->getType()->isIntegerTy(32))
+    word = whole;
+  else
+    byte = 0;
+  return ir.CreateBitCast(
+      ir.CreateIntrinsic(name == "f16"
+                             ? Intrinsic::amdgcn_cvt_scalef32_pk_f16_fp4
+                             : Intrinsic::amdgcn_cvt_scalef32_pk_bf16_fp4,
+                         {ir.CreateZExt(word, ir.getInt32Ty()), operands[1],
+                          ir.getInt32(byte)}),
+      ir.getInt32Ty());
 }
 
 Value *Instructions::approximate(StringRef name, ValueList operands) {

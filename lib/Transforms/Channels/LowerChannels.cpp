@@ -173,7 +173,10 @@ Cursor ChannelLowering::advance(Operation *op, Cursor &cursor,
                          : constant(1);
   Value next = arith::AddIOp::create(b, now.slot, step);
   Value wraps = compare(arith::CmpIPredicate::eq, next, channel.slots);
-  cursor.slot = arith::SelectOp::create(b, wraps, constant(0), next);
+  if (settings.getChip().copiesWholeWarps && llvm::isPowerOf2_32(channel.slots))
+    cursor.slot = arith::AndIOp::create(b, next, constant(channel.slots - 1));
+  else
+    cursor.slot = arith::SelectOp::create(b, wraps, constant(0), next);
   cursor.phase = arith::XOrIOp::create(
       b, now.phase, arith::ExtUIOp::create(b, b.getI32Type(), wraps));
   return now;
@@ -198,7 +201,10 @@ void ChannelLowering::bindBuffers(const Channel &channel, ValueRange buffers,
 
 void ChannelLowering::lower(block::FillOp fill, Cursor &cursor) {
   const Channel &channel = channels.find(fill.getChannelOp())->second;
-  auto [slot, phase] = advance(fill, cursor, fill.getCondition());
+  // Nothing follows a copy group that is left empty, so its slot can be passed.
+  bool countsCopies = settings.getChip().copiesWholeWarps;
+  auto [slot, phase] =
+      advance(fill, cursor, countsCopies ? Value() : fill.getCondition());
   bindBuffers(channel, fill.getBody()->getArguments(), slot);
   auto moveHere = [&](Operation *op) {
     op->moveBefore(b.getInsertionBlock(), b.getInsertionPoint());
@@ -210,6 +216,13 @@ void ChannelLowering::lower(block::FillOp fill, Cursor &cursor) {
   if (!fill.getChannelOp().hasMbarriers()) {
     // Even an empty group is committed, so that waits can count them.
     when(fill.getCondition(), startCopies);
+    // A chip that counts single copies cannot, and so awaits the earlier ones.
+    if (countsCopies && fill.getCondition() && channel.slots > 2) {
+      Region &otherwise = cast<scf::IfOp>(fill->getPrevNode()).getElseRegion();
+      scf::IfOp::ensureTerminator(otherwise, b, b.getLoc());
+      OpBuilder inside(otherwise);
+      block::AwaitCopiesOp::create(inside, b.getLoc(), 0);
+    }
     block::CommitCopiesOp::create(b);
     return;
   }

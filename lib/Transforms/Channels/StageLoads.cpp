@@ -24,17 +24,17 @@ struct StagedLoad {
 using Group = std::vector<StagedLoad>;
 } // namespace
 
-static block::ChannelType getChannelType(const Group &group) {
+static block::ChannelType getChannelType(const Group &group, const Chip &chip) {
   SmallVector<Type> buffers;
   for (auto [load, window] : group)
-    buffers.push_back(
-        block::BufferType::get(load.getType(), getSharedLayout(load, window)));
+    buffers.push_back(block::BufferType::get(
+        load.getType(), getSharedLayout(load, window, chip.banks)));
   return block::ChannelType::get(
       buffers[0].getContext(), getTransfer(group[0].load).getSlots(), buffers);
 }
 
 /// A channel's memory is in use from where it is made.
-static Value createChannel(const Group &group, func::FuncOp kernel) {
+static Value createChannel(const Group &group, Type type, func::FuncOp kernel) {
   Operation *load = group[0].load;
   block::TransferAttr transfer = getTransfer(load);
   OpBuilder builder(transfer.getKind() == block::ChannelKind::BetweenRoles
@@ -44,9 +44,8 @@ static Value createChannel(const Group &group, func::FuncOp kernel) {
   bool afterWrites = llvm::any_of(group, [](const StagedLoad &each) {
     return getTransfer(each.load).getAfterWrites();
   });
-  return block::ChannelOp::create(builder, load->getLoc(),
-                                  getChannelType(group), transfer.getKind(),
-                                  afterWrites);
+  return block::ChannelOp::create(builder, load->getLoc(), type,
+                                  transfer.getKind(), afterWrites);
 }
 
 static Operation *findWaitingPlace(const Group &group) {
@@ -152,9 +151,10 @@ struct StageLoadsPass : tegula::impl::StageLoadsBase<StageLoadsPass> {
 
     DenseMap<std::pair<unsigned, Type>, Value> channels;
     for (auto &[key, group] : groups) {
-      Value &channel = channels[{key.first, getChannelType(group)}];
+      Type type = getChannelType(group, settings.getChip());
+      Value &channel = channels[{key.first, type}];
       if (!channel)
-        channel = createChannel(group, kernel);
+        channel = createChannel(group, type, kernel);
       stage(group, channel, settings.getChip());
     }
     if (!groups.empty())

@@ -285,10 +285,34 @@ Staging LoadPlanner::stageForProducer() {
   return staging;
 }
 
+/// Whether a product takes the tile with `axis` along K.
+static bool runsAlongK(Value tile, unsigned axis) {
+  return llvm::all_of(tile.getUses(), [&](OpOperand &use) {
+    if (auto turn = dyn_cast<tile::TransposeOp>(use.getOwner()))
+      return runsAlongK(turn, llvm::find(turn.getOrder(), axis) -
+                                  turn.getOrder().begin());
+    return isa<tile::DotOp>(use.getOwner()) &&
+           axis + 1 + use.getOperandNumber() ==
+               tile::getShape(tile.getType()).size();
+  });
+}
+
+/// Through registers a vector takes two instructions, and threads transpose
+/// narrow elements on the way. Copies of single words must do as well.
+static bool gainsByWords(tile::LoadOp load, const Chip &chip) {
+  block::AccessAttr access = block::getAccess(load);
+  unsigned bytes = tile::getElementBytes(load.getType());
+  return canCopyThroughPointers(load, chip) &&
+         access.getWidth() * bytes <= 2 * chip.copyBytes &&
+         (bytes >= chip.copyBytes || runsAlongK(load, access.getAxis()));
+}
+
 Staging LoadPlanner::stageInRole(bool usesMbarriers) {
   Staging staging;
   Slice addresses(kernel);
   for (const Candidate &each : candidates) {
+    staging.losesToRegisters |= settings.getChip().copyBytes == kMinCopyBytes &&
+                                !gainsByWords(each.load, settings.getChip());
     std::optional<StagedLoad> staged =
         stage(each, usesMbarriers && !each.window.gathers);
     if (!staged ||
@@ -345,7 +369,8 @@ void LoadPlanner::remarkOnPlainLoad(tile::LoadOp load) {
     remarkOn(load, kUnpipelined + ": " + cause, help);
   };
   auto counted = dyn_cast<scf::ForOp>(*loop);
-  bool copies = settings.getChip().copiesAsync;
+  bool copies = settings.getChip().copiesAsync &&
+                settings.getChip().copyBytes > kMinCopyBytes;
   if (!multiplies(loop) && !findPipelinedLoop(load))
     return;
   if (!counted)

@@ -101,9 +101,6 @@ unsigned Planner::getSlots(const StagedLoad &staged,
                            const Candidate &candidate) const {
   if (!staged.loop)
     return 1;
-  // Only the newest of such copies can be on its way.
-  if (chip.copiesWholeWarps)
-    return 2;
   int extra = candidate.extraStages;
   int64_t slots = getStages(staged.loop, settings) +
                   (getOwnStages(staged.loop) ? std::min(extra, 0) : extra);
@@ -371,7 +368,10 @@ static bool isAsAsked(const Candidate &candidate, ArrayRef<Staging> stagings,
     return llvm::none_of(stagings, [&](const Staging &staging) {
       return llvm::any_of(staging.loads, asksForStages);
     });
-  return !candidate.extraStages &&
+  // Kernels for AMD's chips are written for two, not for the default.
+  bool mayHaveFewer = settings.getChip().copiesWholeWarps &&
+                      settings.allows(Optimization::Restage);
+  return (mayHaveFewer ? candidate.extraStages <= 0 : !candidate.extraStages) &&
          llvm::all_of(candidate.staging->loads, [&](const StagedLoad &each) {
            return each.kind != ChannelKind::CopyGroups || asksForStages(each);
          });
@@ -398,6 +398,8 @@ std::vector<Candidate> Planner::listCandidates() {
       candidate.cost *= settings.allows(Optimization::Restage)
                             ? getMargin(candidate, all)
                             : 1e3;
+    if (candidate.staging->losesToRegisters)
+      candidate.cost *= 1e6;
     // A grid of a few waves ends sooner if more of it runs at once.
     if (candidate.plan.isPersistent() &&
         llvm::any_of(all, [&](const Candidate &other) {

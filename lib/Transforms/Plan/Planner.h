@@ -42,6 +42,8 @@ struct StagedLoad {
 struct Staging {
   std::vector<StagedLoad> loads;
   Proof given = true;
+  /// If so, it is taken only by a plan that insists.
+  bool losesToRegisters = false;
 
   /// Zero if the warps that wait for the loads also start them.
   unsigned countProducerWarps() const;

@@ -22,7 +22,7 @@ void planner::remarkOnStages(ArrayRef<Staging> stagings, uint64_t sharedBytes,
   llvm::MapVector<scf::ForOp, SetVector<tile::LoadOp>> loops;
   for (const Staging &staging : stagings)
     for (const StagedLoad &each : staging.loads)
-      if (each.loop)
+      if (each.loop && !staging.losesToRegisters)
         loops[each.loop].insert(each.load);
   for (auto &[loop, loads] : loops) {
     int64_t asked = getStages(loop, settings), slots = 1;

@@ -53,6 +53,15 @@ public:
     return createOrFold<Op>(
         cast<RankedTensorType>(tile.getType()).clone(extents), tile);
   }
+  /// Repeats each element along a new last axis, to make so many in all.
+  Value spread(Value tile, int64_t elements) {
+    SmallVector<int64_t> groups(tile::getShape(tile.getType())),
+        column = groups;
+    groups.push_back(elements / llvm::product_of(column));
+    column.push_back(1);
+    return shape<tile::BroadcastOp>(shape<tile::ReshapeOp>(tile, column),
+                                    groups);
+  }
   /// Swaps the last two axes.
   Value transpose(Value tile) {
     SmallVector<int64_t> extents(tile::getShape(tile.getType()));
@@ -69,6 +78,19 @@ public:
 // Decoding
 //===----------------------------------------------------------------------===//
 
+static Value splitWords(TileBuilder &b, Value words, RankedTensorType type) {
+  Value low = b.convert<arith::TruncIOp>(words, b.getI16Type());
+  Value high = b.convert<arith::TruncIOp>(b.apply<arith::ShRUIOp>(words, 16),
+                                          b.getI16Type());
+  SmallVector<int64_t> pairs(tile::getShape(words.getType()));
+  pairs.push_back(2);
+  Value halves = b.shape<tile::ReshapeOp>(
+      tile::JoinOp::create(b, RankedTensorType::get(pairs, b.getI16Type()), low,
+                           high),
+      type.getShape());
+  return b.convert<arith::BitcastOp>(halves, type.getElementType());
+}
+
 /// Both numbers of a byte are put in place at once, in the halves of a word. In
 /// a float's lowest exponent bits, they are their values times a power of two.
 static Value decodePairs(TileBuilder &b, Value packed, RankedTensorType type) {
@@ -79,20 +101,39 @@ static Value decodePairs(TileBuilder &b, Value packed, RankedTensorType type) {
       b.apply<arith::AndIOp>(both, 0x70007), element.getFPMantissaWidth() - 2);
   Value signs =
       b.apply<arith::ShLIOp>(b.apply<arith::AndIOp>(both, 0x80008), 12);
-  Value words = arith::OrIOp::create(b, magnitudes, signs);
-  Value low = b.convert<arith::TruncIOp>(words, b.getI16Type());
-  Value high = b.convert<arith::TruncIOp>(b.apply<arith::ShRUIOp>(words, 16),
-                                          b.getI16Type());
-  SmallVector<int64_t> pairs(tile::getShape(packed.getType()));
-  pairs.push_back(2);
-  Value halves = b.shape<tile::ReshapeOp>(
-      tile::JoinOp::create(b, RankedTensorType::get(pairs, b.getI16Type()), low,
-                           high),
-      type.getShape());
   return b.apply<arith::MulFOp>(
-      b.convert<arith::BitcastOp>(halves, element),
+      splitWords(b, arith::OrIOp::create(b, magnitudes, signs), type),
       std::ldexp(1,
                  -APFloat::semanticsMinExponent(element.getFloatSemantics())));
+}
+
+/// The same by an instruction, which also applies `exponents` unless null.
+static Value convertPairs(TileBuilder &b, Value packed, Value exponents,
+                          RankedTensorType type) {
+  auto bytes = cast<RankedTensorType>(packed.getType());
+  Value powers = b.splat(bytes.clone(b.getF32Type()), 1);
+  if (exponents) {
+    Value bits = b.apply<arith::ShLIOp>(
+        b.convert<arith::ExtUIOp>(exponents, b.getI32Type()), 23);
+    powers = b.shape<tile::ReshapeOp>(
+        b.spread(b.convert<arith::BitcastOp>(bits, b.getF32Type()),
+                 bytes.getNumElements()),
+        bytes.getShape());
+  }
+  StringRef name =
+      type.getElementType().isF16() ? "decode_pair_f16" : "decode_pair_bf16";
+  return splitWords(b,
+                    tile::CallOp::create(b, bytes.clone(b.getI32Type()), name,
+                                         ValueRange{packed, powers}, nullptr,
+                                         /*pure=*/true),
+                    type);
+}
+
+/// Whether the values are NVFP4's. Both 16-bit floats hold them exactly.
+static bool isNvfp4(tile::DecodeOp op) {
+  return op && getElementTypeOrSelf(op.getSource()).isInteger() &&
+         op.getScales() &&
+         isa<Float8E4M3FNType>(getElementTypeOrSelf(op.getScales()));
 }
 
 static Value decodeScales(TileBuilder &b, tile::DecodeOp op, FloatType wide) {
@@ -115,27 +156,33 @@ static Value decodeScales(TileBuilder &b, tile::DecodeOp op, FloatType wide) {
       wide);
 }
 
-static Value expand(tile::DecodeOp op) {
+static Value expand(tile::DecodeOp op, const Chip &chip) {
   TileBuilder b(op);
   Type element = op.getType().getElementType();
   Value values = op.getSource();
-  if (getElementTypeOrSelf(values).isInteger())
-    values = decodePairs(b, values, op.getType());
+  if (getElementTypeOrSelf(values).isInteger()) {
+    if (chip.decodesPairs && op.getScales() &&
+        getElementTypeOrSelf(op.getScales()).isInteger() &&
+        op.getScales().getType().getNumElements() <
+            op.getType().getNumElements())
+      return convertPairs(b, values, op.getScales(), op.getType());
+    values = chip.decodesPairs ? convertPairs(b, values, nullptr, op.getType())
+                               : decodePairs(b, values, op.getType());
+  }
   if (!op.getScales())
     return b.convertFloats(values, element);
 
-  // Where bfloat16 holds both exactly, its own product rounds alike, and comes
-  // two at a time.
+  // Where the result's type holds both exactly, its own product rounds alike,
+  // and comes two at a time.
   RankedTensorType scales = op.getScales().getType();
-  FloatType wide = element.isBF16() && scales.getElementTypeBitWidth() == 8
-                       ? b.getBF16Type()
-                       : b.getF32Type();
-  SmallVector<int64_t> groups(scales.getShape()), column = groups;
-  groups.push_back(op.getType().getNumElements() / scales.getNumElements());
-  column.push_back(1);
-  values = b.shape<tile::ReshapeOp>(b.convertFloats(values, wide), groups);
-  Value factors = b.shape<tile::BroadcastOp>(
-      b.shape<tile::ReshapeOp>(decodeScales(b, op, wide), column), groups);
+  FloatType wide =
+      (element.isBF16() && scales.getElementTypeBitWidth() == 8) || isNvfp4(op)
+          ? cast<FloatType>(element)
+          : b.getF32Type();
+  values = b.convertFloats(values, wide);
+  Value factors =
+      b.spread(decodeScales(b, op, wide), op.getType().getNumElements());
+  values = b.shape<tile::ReshapeOp>(values, tile::getShape(factors.getType()));
   return b.convertFloats(
       b.shape<tile::ReshapeOp>(arith::MulFOp::create(b, values, factors),
                                op.getType().getShape()),
@@ -210,6 +257,13 @@ static void rewrite(tile::DotOp dot, const Settings &settings) {
   if (!right || !dot.getScales().empty())
     return;
   Value result = left ? tryScaledDot(dot, left, right, settings) : nullptr;
+  // These chips multiply only `f16` in pairs.
+  if (!result && settings.getChip().decodesPairs && isNvfp4(left) &&
+      isNvfp4(right) && left->hasOneUse() && right->hasOneUse() &&
+      dot.getRhs().hasOneUse())
+    for (Value tile : std::array<Value, 3>{left, right, dot.getRhs()})
+      tile.setType(tile::withElement(tile.getType(),
+                                     Float16Type::get(dot.getContext())));
   // Matrix units take only their left operand from registers, so that is the
   // side for the one which takes more decoding.
   if (!result && countSteps(right) > countSteps(dot.getLhs())) {
@@ -228,8 +282,9 @@ struct ExpandScaledDotsPass
     : tegula::impl::ExpandScaledDotsBase<ExpandScaledDotsPass> {
   void runOnKernel(func::FuncOp kernel, Settings &settings) override {
     kernel.walk([&](tile::DotOp dot) { rewrite(dot, settings); });
-    kernel.walk(
-        [](tile::DecodeOp op) { IRRewriter(op).replaceOp(op, expand(op)); });
+    kernel.walk([&](tile::DecodeOp op) {
+      IRRewriter(op).replaceOp(op, expand(op, settings.getChip()));
+    });
   }
 };
 } // namespace

@@ -185,8 +185,6 @@ class ChipOptions:
         fitting = min(self._chip.count_fitting_stages(stage_bytes), most)
         if not self._chip.copies_async:  # The second stage is in registers.
             return [2] if fitting else []
-        if self._chip.copies_whole_warps:  # Barriers wait for them, so more stages gain nothing.
-            return [2] if fitting > 1 else []
         if fitting > 3 and fitting * stage_bytes > self.shared_bytes // 2:
             return [fitting, fitting - 1]
         return [fitting] if fitting > 1 else []

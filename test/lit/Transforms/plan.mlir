@@ -26,7 +26,7 @@
 // AMPERE: #block.transfer<means = async_copy, kind = copy_groups, channel = 0, slots = 3, ahead = true>
 // AMPERE: instruction = "mma.f32.f16"
 
-// RUN: %{opt} --target=gfx942 --analyze-accesses --plan | FileCheck %s --check-prefix=CDNA
+// RUN: %{opt} --target=gfx90a --analyze-accesses --plan | FileCheck %s --check-prefix=CDNA
 // CDNA-NOT: block.transfer
 // CDNA: instruction = "{{.*}}mfma
 

@@ -45,9 +45,9 @@ func.func @scheduled() {
 
 // -----
 
-module attributes {block.target = "gfx942"} {
+module attributes {block.target = "gfx90a"} {
   func.func @copies() {
-    // expected-error @+1 {{needs asynchronous copies, which gfx942 lacks}}
+    // expected-error @+1 {{needs asynchronous copies, which gfx90a lacks}}
     block.commit_copies
     return
   }
@@ -55,11 +55,19 @@ module attributes {block.target = "gfx942"} {
 
 // -----
 
+func.func @priorities() {
+  // expected-error @+1 {{needs priorities, which sm_90a lacks}}
+  block.prioritize 1
+  return
+}
+
+// -----
+
 !buffer = !block.buffer<tensor<2x2xf16>, #block.memory<[1, 2]>>
 !ring = !block.channel<2 of !buffer>
-module attributes {block.target = "gfx942"} {
+module attributes {block.target = "gfx90a"} {
   func.func @channel() {
-    // expected-error @+1 {{needs asynchronous copies, which gfx942 lacks}}
+    // expected-error @+1 {{needs asynchronous copies, which gfx90a lacks}}
     %ring = block.channel copy_groups : !ring
     return
   }

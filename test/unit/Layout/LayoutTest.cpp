@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <random>
+#include <set>
 
 using namespace tegula;
 
@@ -35,6 +36,27 @@ TEST(SwizzledBoxes, FollowsTheHardwaresFormula) {
       Index plain = column / 64 * 2048 + row * 128 + column % 64 * 2;
       EXPECT_EQ(2 * memory(row * 128 + column), plain ^ (plain >> 7 & 7) << 4);
     }
+  }
+}
+
+TEST(SwizzledBoxes, AvoidsConflictsInSixtyFourBanks) {
+  for (unsigned columns : {32, 64, 128}) {
+    Axes axes({64, columns});
+    LinearMap memory = SwizzledBoxes::widest(axes, 1, 2).getLayout(axes, 2, 64);
+    // Whether the lanes of one phase, which these steps span, fill all banks.
+    auto fills = [&](Bases steps, unsigned bytes) {
+      std::set<Index> places;
+      for (Index lane = 0; lane < 256 / bytes; ++lane)
+        places.insert(2 * memory(LinearMap{steps}(lane)) % 256 / bytes);
+      return places.size() == 256 / bytes;
+    };
+    Index row = columns;
+    // Lanes 0-3, 12-15 and 20-27 read 16 bytes, for 32 x 32 and for 16 x 16.
+    EXPECT_TRUE(fills({row, 2 * row, 12 * row, 20 * row}, 16));
+    EXPECT_TRUE(fills({row, 2 * row, 12 * row, 4 * row + 8}, 16));
+    // Lanes 0-31 transpose, for 32 x 32 and for 16 x 16 in either order of K.
+    for (Index last : {Index(16), 8 * row, 4 * row})
+      EXPECT_TRUE(fills({4, 8, row, 2 * row, last}, 8));
   }
 }
 
