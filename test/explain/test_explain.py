@@ -197,7 +197,8 @@ def test_every_target(chip, monkeypatch):
     (product,) = facts_of(report, "multiply")
     assert product["instruction"] in [row.name for row in chip.instructions]
     assert any("has one stage" in finding["text"] for finding in report["findings"])
-    assert not any(x["is_slow"] for x in report_of(slow_kernels.run_matmul())["findings"])
+    usual = slow_kernels.run_matmul(plan=f"pipelined={int(chip.copies_async)}")
+    assert not any(x["is_slow"] for x in report_of(usual)["findings"])
     assert report["registers"] > 0 and report["occupancy"]["blocks"] > 0
     assert re.search(r"<pre data-line=[^/]*/i><span>[^<]*(mma|mfma)", kernel.explain().to_html())
 

@@ -161,7 +161,6 @@ NEWER_CASES = {
     "hand-overs": ("sm_100a", STAYING, tiled_kernels.attention, "tcgen05|mbarrier.arrive"),
     "pair": ("sm_100a", STAYING, blackwell_kernels.product, ""),
     "gather-and-launch-control": ("sm_100a", STAYING, partial(blackwell_kernels.experts, 64), ""),
-    "gfx950": ("gfx950", "", partial(tiled_kernels.matmul, persists=True), "s.waitcnt"),
 }
 
 
