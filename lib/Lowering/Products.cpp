@@ -169,7 +169,9 @@ Values Multiplier::feedScales(unsigned side, Index part, unsigned k) {
 unsigned Multiplier::countChains(const MatrixInstruction &instruction,
                                  size_t parts) const {
   constexpr size_t kInFlight = 4, kMinSteps = 4;
-  if (!types.accumulator.isF32() || e.settings.getOptions().isUnfused ||
+  // An MFMA hands its sums straight to the next.
+  if (StringRef(instruction.name).starts_with("mfma") ||
+      !types.accumulator.isF32() || e.settings.getOptions().isUnfused ||
       !e.settings.allows(Optimization::Regroup))
     return 1;
   return std::max<size_t>(

@@ -82,8 +82,12 @@ static bool rereadsLhs(const Product &product, const Chip &chip) {
     held += countHeld(each) + isa<BlockArgument>(dot.getAddend()) *
                                   each.countRegisters(Matrix::C);
   });
+  // A wave of 64 lanes that has its scheduler to itself keeps sums in a second
+  // set of registers.
+  bool hasMore = chip.warpSize == 64 &&
+                 1U << product.layout.warps.size() <= chip.schedulers;
   return 2 * countHeld(product) >= chip.registersPerThread ||
-         4 * held >= 3 * chip.registersPerThread;
+         (!hasMore && 4 * held >= 3 * chip.registersPerThread);
 }
 
 /// Follows `lower-dots`: an operand is read from a buffer that holds it

@@ -44,7 +44,7 @@ TEST(SwizzledBoxes, AvoidsConflictsInSixtyFourBanks) {
     Axes axes({64, columns});
     LinearMap memory = SwizzledBoxes::widest(axes, 1, 2).getLayout(axes, 2, 64);
     // Whether the lanes of one phase, which these steps span, fill all banks.
-    auto fills = [&](Bases steps, unsigned bytes) {
+    auto fills = [&](std::initializer_list<Index> steps, unsigned bytes) {
       std::set<Index> places;
       for (Index lane = 0; lane < 256 / bytes; ++lane)
         places.insert(2 * memory(LinearMap{steps}(lane)) % 256 / bytes);
