@@ -39,7 +39,7 @@ FAULTS = {
     ),
     "no-fence-before-refill": (
         "sm_90a", "lib/Transforms/Channels/LowerChannels.cpp",
-        "channel.hasTma && channel.isReadIntoRegisters", "false",
+        "channel.threadsReadTma", "false",
     ),
     "reverse-scan": ("sm_90a", "lib/Lowering/Combining.cpp", "reverse ? varying : 0", "0"),
     "copies-counted": ("sm_90a", "lib/Lowering/Combining.cpp", "e.both(exists, isCounter)", "exists"),
