@@ -266,8 +266,11 @@ bool BarrierInserter::conflictsWithExchanges(Operation *loop,
 }
 
 /// Whether a loop reads a buffer that has just been written. One barrier before
-/// it then saves one in each iteration.
+/// it then saves one in each iteration, unless copy groups need that anyway.
 static bool readsNewBuffer(Operation *loop, const Unordered &state) {
+  for (auto wait : loop->getRegion(0).getOps<block::WaitOp>())
+    if (!wait.getChannelOp().hasMbarriers())
+      return false;
   return llvm::any_of(state.shared, [&](const SharedAccessRange &earlier) {
     return earlier.writes && isa<block::ShareOp>(earlier.owner) &&
            !loop->isAncestor(earlier.owner) &&

@@ -107,7 +107,9 @@ class ChipOptions:
                 is_direct=streams and row.is_async and (row.transposes or runs_along_k),
             )
             for row in self._chip.instructions
-            if (row.operands, row.accumulator) == (family, total) and not row.is_scaled
+            if (row.operands, row.accumulator) == (family, total)
+            and not row.is_scaled
+            and ":" not in row.name  # The same instruction, with its rows in another order.
         ]
         return [*served, Instruction("fma", (1, 1, 1), 1, uses_tensor_cores=False, is_direct=False)]
 
