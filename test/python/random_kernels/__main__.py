@@ -36,6 +36,8 @@ FEATURES = {
     "pair": r"(?s)cluster = 2.*block\.take_over",
     "gathered rows": r"block\.tma_load.* rows ",
     "launch control": r"block\.cancel_block",
+    "later groups on their way": r"block\.await_copies pending [1-9]",
+    "ping-pong": r"block\.prioritize",
     "columns of bytes": r"bytes-along",
     "reciprocal": r'launch_value "wrap32\(4611',
     "child": r"tile\.launch",
