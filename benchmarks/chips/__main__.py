@@ -47,6 +47,13 @@ class Figures(NamedTuple):
     instructions: int
     product: str
     options: str
+    # The instructions of each role's loop.
+    loops: list[int]
+
+    def spell_count(self) -> str:
+        return f"{self.instructions}" + f" ({' + '.join(map(str, self.loops))})" * (
+            len(self.loops) > 1
+        )
 
 
 def measure(kernel: Any, options: str) -> Figures:
@@ -62,11 +69,13 @@ def measure(kernel: Any, options: str) -> Figures:
         return any(map(pattern.match, loop))
 
     loops = list_loops(assembly, lambda loop: has(loop, _WORK) and has(loop, _SYNC))
-    opcodes = [opcode for loop in loops if not has(loop, _STORE) for opcode in loop]
+    loops = sorted((loop for loop in loops if not has(loop, _STORE)), key=len, reverse=True)
+    opcodes = [opcode for loop in loops for opcode in loop]
     products = collections.Counter(filter(_PRODUCT.match, opcodes))
     product = " + ".join(f"{count} {name}" for name, count in sorted(products.items()))
     rank = -2 * ("UTC" in product) - bool(re.search(r"\.SF|mfma_scale", product))
-    return Figures(rank, len(_SPILL.findall(assembly)), len(opcodes), product, options)
+    spills = len(_SPILL.findall(assembly))
+    return Figures(rank, spills, len(opcodes), product, options, [*map(len, loops)])
 
 
 def load_kernels(package: types.ModuleType) -> Any:
@@ -145,7 +154,7 @@ def main() -> int:
             best = min(rivals)
             misses += own[:2] > best[:2] or own.instructions > _LIMIT * best.instructions
             print(
-                f"| `{target}` | {name} | {own.instructions} / {best.instructions} "
+                f"| `{target}` | {name} | {own.spell_count()} / {best.spell_count()} "
                 f"| {own.spills} / {best.spills} | {own.product} | {best.product}; {best.options} |",
                 flush=True,
             )

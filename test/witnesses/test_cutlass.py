@@ -1,5 +1,5 @@
 """CUTLASS's GEMM must give right answers in the simulator. It is the witness for launch control, for
-TMA in pairs of blocks, and for scales in pairs."""
+TMA in pairs of blocks and on `sm_120a`, and for scales in pairs."""
 
 import os
 
@@ -15,19 +15,18 @@ ELEMENTS = {
     "mxfp4": "mx_float4_t<float_e2m1_t>",
     "nvfp4": "nv_float4_t<float_e2m1_t>",
 }
-WITNESSES = [("sm_100a", "nvfp4", 256, 256, 256)]
+WITNESSES = [("sm_100a", "nvfp4", 256, 256, 256), ("sm_120a", "nvfp4", 128, 128, 128)]
 if os.environ.get("WITNESSES") == "all":
     WITNESSES += [
         ("sm_100a", "f16", 256, 128, 64),
         ("sm_100a", "f16", 128, 256, 64),
         ("sm_100a", "mxfp8", 256, 128, 128),
         ("sm_100a", "mxfp4", 256, 256, 256),
-        ("sm_120a", "nvfp4", 128, 128, 128),
     ]
 
 
-@pytest.mark.parametrize(("target", "name", "rows", "columns", "step"), WITNESSES)
-def test_witness(target, name, rows, columns, step):
+def prepare(target, name, rows, columns, step):
+    """A launch, its result, and what that must be."""
     M, N, K = 2 * rows, 3 * columns, 3 * step
     macros = dict(CHIP=f"Sm{target[3:6]}", ELEMENT=ELEMENTS[name], CLUSTER=rows // 128)
     macros |= dict(TILE_M=rows, TILE_N=columns, TILE_K=step)
@@ -40,5 +39,11 @@ def test_witness(target, name, rows, columns, step):
         arrays = [a.elements, b.elements, c, tile_scales(a.scales), tile_scales(b.scales)]
         expected = a.values @ b.values.T
         macros["SCALED"] = 1
-    compile_launch(target, macros, arrays, (M, N, K)).run()
-    assert_close(c, expected)
+    return compile_launch(target, macros, arrays, (M, N, K)), c, expected
+
+
+@pytest.mark.parametrize(("target", "name", "rows", "columns", "step"), WITNESSES)
+def test_witness(target, name, rows, columns, step):
+    launch, result, expected = prepare(target, name, rows, columns, step)
+    launch.run()
+    assert_close(result, expected)

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+import blackwell_kernels
+import test_cutlass
 import triton_kernels
 from by_triton import compile_launch
 from tegula.runtime._toolchain import nvidia
@@ -16,17 +18,19 @@ from test_triton import BF16, E4M3, E5M2, F16, F32, WITNESSES
 
 _FORM = re.compile(
     r"tcgen05\.(?:mma|ld|st|cp|alloc|dealloc|relinquish|commit)[\w.:]*(?: \[[^]]*\], \[)?"
+    r"|(?:cp\.async\.bulk\.tensor|clusterlaunchcontrol)[\w.:]*"
     r"|mma\.sync[\w.:]*block_scale[\w.:]*"
     r"|amdgcn\.(?:mfma|ds\.read\.tr|[\w.]*load\.lds|cvt\.scalef32|sched\.)[\w.]*"
 )
 
 
 def list_forms(llir):
-    """Without counts of repetitions, and with a mark for A in tensor memory."""
+    """Without counts of repetitions, ranks and hints, and with a mark for A in tensor memory."""
     forms = set()
     for form in _FORM.findall(llir):
         name, _, operands = form.partition(" ")
         name = re.sub(r"\.x\d+|\.v\d+[if]\d+|\.p\d|(?<=one)\.shared::cluster", "", name)
+        name = re.sub(r"\.\dd\b|\.L2::cache_hint", "", name)
         forms.add(name + " [a]" * bool(operands and ".mma" in name))
     return forms
 
@@ -46,6 +50,9 @@ def list_witnessed(target):
         if chip == target:
             with pytest.raises(Seen):
                 function(look, **options)
+    for witness in test_cutlass.WITNESSES:
+        if witness[0] == target:
+            forms |= list_forms(test_cutlass.prepare(*witness)[0].llir)
     return forms
 
 
@@ -123,6 +130,27 @@ def test_forms_are_right_and_witnessed(
 
     getattr(kernels, function)(run, **options)
     (kernel,) = launched
+    assert_witnessed(kernel, target, uses, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("target", "uses", "launch"),
+    [
+        ("sm_100a", "2.kind::f16", blackwell_kernels.product),
+        ("sm_103a", "2.kind::f8f6f4", lambda: blackwell_kernels.product((128, 256, 64), E4M3)),
+        ("sm_100a", "gather4", blackwell_kernels.experts),
+        ("sm_110a", "gather4", blackwell_kernels.experts),
+        ("sm_100a", "try_cancel", blackwell_kernels.experts),
+        ("sm_120a", "try_cancel", blackwell_kernels.experts),
+    ],
+)
+def test_forms_of_persistent_blocks_are_witnessed(target, uses, launch, monkeypatch, tmp_path):
+    monkeypatch.setenv("TEGULA_TARGET", target)
+    monkeypatch.setenv("TEGULA_PLAN", "stages=3 producer=1 persistent=1 resident=1")
+    assert_witnessed(launch(), target, uses, tmp_path)
+
+
+def assert_witnessed(kernel, target, uses, tmp_path):
     assert uses in kernel.asm["llir"]
     assert list_forms(kernel.asm["llir"]) <= list_witnessed(WITNESS_OF.get(target, target))
     *_, binary = kernel.asm.values()

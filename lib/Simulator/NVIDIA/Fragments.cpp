@@ -62,12 +62,14 @@ readScales(Ptx &ptx, MatrixShape shape) {
   std::optional<unsigned> isPower = ptx.choose({"ue4m3", "ue8m0"});
   if (!kind || !log2Count || !isPower || shape.m != 16)
     ptx.refuse();
-  for (unsigned operand : {5, 7})
-    for (Register selector : ptx.readList(operand))
-      if (ptx.builder.getConstant(selector) != 0)
-        ptx.refuse();
-  return [=, ofA = ptx.read(4), ofB = ptx.read(6)](Warp &warp, Matrix &a,
-                                                   Matrix &b) {
+  Registers selectors = ptx.readList(5);
+  selectors.append(ptx.readList(7));
+  return [=, ofA = ptx.readList(4).front(),
+          ofB = ptx.readList(6).front()](Warp &warp, Matrix &a, Matrix &b) {
+    for (Register selector : selectors)
+      if (warp.uniform(selector))
+        warp.fail("the simulator knows only the scales that selectors of zero "
+                  "choose");
     for (unsigned k = 0; k < shape.k; ++k) {
       unsigned shift = 8 * (k / (shape.k >> *log2Count));
       for (unsigned m = 0; m < shape.m; ++m)

@@ -180,12 +180,12 @@ class Report:
         block = count(facts["warps"], "warp")
         registers = f"{facts['registers']} a thread"
         if roles := facts["roles"]:
-            shares = " and ".join(str(role["warps"]) for role in roles[1:])
-            block += f", of which {roles[0]['warps']} compute and {shares} serve them"
+            helpers = sum(role["warps"] for role in roles[1:])
+            block += f", of which {roles[0]['warps']} compute and {helpers} serve them"
             if facts["warps"] > sum(role["warps"] for role in roles):
                 block += "; the others give up their registers"
             if roles[0]["registers"]:
-                registers += f", shared out as {' and '.join(str(x['registers']) for x in roles)}"
+                registers += f", shared out as {roles[0]['registers']} and {roles[-1]['registers']}"
         block += _ORDERS.get(facts["order"], "")
         block += f"; runs {facts['gang']} programs side by side" * (facts["gang"] > 1)
         block += f"; in clusters of {facts['cluster_size']}" * (facts["cluster_size"] > 1)
