@@ -6,6 +6,8 @@ import pytest
 import torch
 
 import blackwell_kernels
+import tegula
+import tegula.language as tl
 import tiled_kernels
 
 PERSISTENT = "stages=3 producer=1 persistent=1"
@@ -68,3 +70,63 @@ def test_launch_control_deals_uneven_programs(target, monkeypatch):
     for kernel in blackwell_kernels.experts(), tiled_kernels.matmul(uneven=True):
         assert "clusterlaunchcontrol.try_cancel" in kernel.asm["ptx"]
         assert "atom." not in kernel.asm["ptx"]
+
+
+@tegula.jit
+def _tiled_scales(x, step, ROWS: tl.constexpr, GROUPS: tl.constexpr, STEPS: tl.constexpr):
+    at = tl.arange(0, ROWS // 128)[:, None] * STEPS + step
+    tiles = tl.load(x + at * GROUPS * 128 + tl.arange(0, GROUPS * 128))
+    tiles = tiles.reshape(ROWS // 128, GROUPS // 4, 32, 4, 4).trans(0, 3, 2, 1, 4)
+    return tiles.reshape(ROWS, GROUPS)
+
+
+@tegula.jit
+def _scaled(a, b, a_scales, b_scales, c, N: tl.constexpr, BK: tl.constexpr, STEPS: tl.constexpr):
+    m, n = tl.arange(0, 128)[:, None], tl.arange(0, N)[:, None]
+    total = tl.zeros((128, N), tl.float32)
+    for step in range(STEPS):
+        k = step * BK + tl.arange(0, BK)
+        left, right = tl.load(a + m * STEPS * BK + k), tl.load(b + n * STEPS * BK + k)
+        of_left = _tiled_scales(a_scales, step, 128, BK // 32, STEPS)
+        of_right = _tiled_scales(b_scales, step, N, BK // 32, STEPS)
+        total = tl.dot_scaled(left, of_left, "e4m3", right.T, of_right, "e4m3", total)
+    tl.store(c + m * N + n.T, total)
+
+
+@pytest.mark.parametrize("target", ["sm_100a", "sm_120a"])
+@pytest.mark.parametrize(("columns", "step"), [(128, 128), (256, 128), (128, 256)])
+def test_tma_moves_tiled_scales(columns, step, target, monkeypatch):
+    monkeypatch.setenv("TEGULA_TARGET", target)
+    monkeypatch.setenv("TEGULA_PLAN", "producer=1")
+    generator = torch.Generator().manual_seed(0)
+
+    def make(rows):
+        elements = torch.randint(-3, 4, (rows, 4 * step), generator=generator).float()
+        powers = torch.randint(125, 130, (rows, step // 8), generator=generator)
+        tiled = powers.view(rows // 128, 4, 32, -1, 4).permute(0, 3, 2, 1, 4)
+        values = elements * 2.0 ** (powers - 127).repeat_interleave(32, 1)
+        return elements.to(torch.float8_e4m3fn), tiled.contiguous().byte(), values
+
+    (a, a_scales, left), (b, b_scales, right) = make(128), make(columns)
+    c = torch.empty(128, columns)
+    kernel = _scaled[(1,)](a, b, a_scales, b_scales, c, columns, step, 4, num_warps=8)
+    assert torch.equal(c, left @ right.T)
+    assert kernel.asm["block"].count("block.tma_load") == 4
+
+
+@tegula.jit
+def _chosen_blocks(a, b, c, chosen, steps):
+    at = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)
+    total = tl.zeros((64, 64), tl.float32)
+    for step in range(steps):
+        if tl.load(chosen + step):
+            total = tl.dot(tl.load(a + step * 4096 + at), tl.load(b + step * 4096 + at), total)
+    tl.store(c + at, total)
+
+
+def test_a_multiplier_follows_a_loaded_branch():
+    a, b = torch.randint(-3, 4, (2, 9, 64, 64), generator=torch.Generator().manual_seed(0)).half()
+    chosen, c = torch.tensor([1, 0, 1, 1, 0, 0, 1, 1, 1], dtype=torch.int32), torch.empty(64, 64)
+    kernel = _chosen_blocks[(1,)](a, b, c, chosen, 9)
+    assert torch.equal(c, (a.float() @ b.float())[chosen == 1].sum(0))
+    assert "block.take_over" in kernel.asm["block"]
