@@ -167,3 +167,24 @@ def test_a_tuner_skips_more_warps_than_the_chip_has(monkeypatch):
     configs = [tegula.Config({}, num_warps=warps) for warps in (32, 16)]
     tegula.autotune(configs, key=[])(count)[(1,)](x)
     assert x.tolist() == list(range(64))
+
+
+@tegula.jit
+def two_products(a, b, c, steps):
+    at = tl.arange(0, 128)[:, None] * 128 + tl.arange(0, 128)
+    first, second = tl.load(a + at), tl.load(a + 16384 + at)
+    one, other = tl.zeros((128, 64), tl.float32), tl.zeros((128, 64), tl.float32)
+    narrow = tl.arange(0, 128)[:, None] * 64 + tl.arange(0, 64)
+    for step in range(steps):
+        right = tl.load(b + step * 8192 + narrow)
+        one, other = tl.dot(first, right, one), tl.dot(second, right, other)
+    tl.store(c + narrow, one - other)
+
+
+@pytest.mark.parametrize("chip", ["gfx1100", "gfx1201"])
+def test_operands_stay_in_registers_if_shared_memory_cannot_hold_them(chip, monkeypatch):
+    monkeypatch.setenv("TEGULA_TARGET", chip)
+    monkeypatch.setenv("TEGULA_DISABLE", "widen")
+    a, b = torch.randint(3, (2, 128, 128)).half(), torch.randint(3, (2, 128, 64)).half()
+    two_products[(1,)](a, b, c := torch.empty(128, 64), 2)
+    assert torch.equal(c, (a[0] - a[1]).float() @ b.sum(0).float())

@@ -77,11 +77,17 @@ static bool rereadsLhs(const Product &product, const Chip &chip) {
   if (!product.instruction || product.isAsync() || !loop || !countHeld(product))
     return false;
   unsigned held = 0;
+  uint64_t bytes = 0;
   loop->walk([&](tile::DotOp dot) {
     Product each = *Product::match(dot, chip);
     held += countHeld(each) + isa<BlockArgument>(dot.getAddend()) *
                                   each.countRegisters(Matrix::C);
+    if (countHeld(each))
+      bytes += getTileBytes(dot.getLhs().getType());
   });
+  // Spilling is better than leaving the loop's own tiles no room.
+  if (bytes + 4 * kAmpleScratchBytes > chip.sharedBytesPerBlock)
+    return false;
   // A wave of 64 lanes that has its scheduler to itself keeps sums in a second
   // set of registers.
   bool hasMore = chip.warpSize == 64 &&
