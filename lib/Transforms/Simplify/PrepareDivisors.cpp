@@ -73,8 +73,11 @@ static SmallVector<Operation *> listDivisions(func::FuncOp kernel) {
     byDepth[depth].push_back(op);
   });
   SmallVector<Operation *> divisions;
+  // A long run that no loop repeats would take five times as long to compile.
+  constexpr size_t kMaxOutsideLoops = 64;
   for (const auto &[depth, ops] : byDepth)
-    divisions.append(ops);
+    if (depth || ops.size() <= kMaxOutsideLoops)
+      divisions.append(ops);
   return divisions;
 }
 
