@@ -115,6 +115,32 @@ def test_tma_moves_tiled_scales(columns, step, target, monkeypatch):
 
 
 @tegula.jit
+def _scaled_once(a, b, scales, c, K: tl.constexpr, GROUP: tl.constexpr):
+    rows = tl.arange(0, 128)[:, None]
+    at = rows * K + tl.arange(0, K)
+    # Computed scales are not zero in their padding, and 255 is NaN.
+    powers = 255 - tl.load(scales + rows * (K // GROUP) + tl.arange(0, K // GROUP))
+    total = tl.dot_scaled(tl.load(a + at), powers, "e4m3", tl.load(b + at).T, powers, "e4m3")
+    tl.store(c + rows * 128 + rows.T, total)
+
+
+@pytest.mark.parametrize("target", ["sm_100a", "sm_120a", "gfx950"])
+@pytest.mark.parametrize("depth", [96, 192])
+def test_an_odd_depth_keeps_its_block_scales(depth, target, monkeypatch):
+    monkeypatch.setenv("TEGULA_TARGET", target)
+    monkeypatch.setenv("TEGULA_PLAN", "")
+    generator = torch.Generator().manual_seed(0)
+    a, b = torch.randint(-3, 4, (2, 128, depth), generator=generator).to(torch.float8_e4m3fn)
+    scales = torch.randint(127, 130, (128, depth // 32), generator=generator).byte()
+    c = torch.empty(128, 128)
+    _scaled_once[(1,)](a, b, scales, c, depth, 32, require="tensor-cores")
+    factors = 2.0 ** (128 - scales.int()).repeat_interleave(32, 1)
+    assert torch.equal(c, (a.float() * factors) @ (b.float() * factors).T)
+    with pytest.raises(tegula.MissedFastPath, match="block-scaled instruction"):
+        _scaled_once.warmup(a, b, scales, c, depth, 8, grid=(1,), require="tensor-cores")
+
+
+@tegula.jit
 def _chosen_blocks(a, b, c, chosen, steps):
     at = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)
     total = tl.zeros((64, 64), tl.float32)

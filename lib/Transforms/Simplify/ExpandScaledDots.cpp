@@ -3,6 +3,7 @@
 // spelt as arithmetic on bits.
 
 #include "tegula/Analysis/Products.h"
+#include "tegula/Analysis/Remarks.h"
 #include "tegula/Transforms/KernelPass.h"
 
 namespace tegula {
@@ -243,6 +244,24 @@ static Value tryScaledDot(tile::DotOp dot, tile::DecodeOp left,
   return scaled;
 }
 
+/// Says so if the chip could have scaled such operands in its product.
+static void remarkOnDecoding(tile::DotOp dot, tile::DecodeOp left,
+                             tile::DecodeOp right, const Chip &chip) {
+  auto isNarrow = [](tile::DecodeOp op) {
+    return tile::getElementBits(op.getSource().getType()) == 8;
+  };
+  auto row =
+      llvm::find_if(chip.matrixInstructions, [](const MatrixInstruction &each) {
+        return each.scales.group != 0;
+      });
+  if (row != chip.matrixInstructions.end() && isNarrow(left) && isNarrow(right))
+    remarkOn(dot,
+             "this dot does not use a block-scaled instruction: none takes "
+             "these formats, scales and tiles",
+             "give both operands 4 bits, or both 8, with a scale for every 32 "
+             "along K, in tiles such as 128 x 128 x 128 on 4 warps or more");
+}
+
 static int64_t countSteps(Value decoded) {
   auto op = decoded.getDefiningOp<tile::DecodeOp>();
   if (!op)
@@ -257,6 +276,8 @@ static void rewrite(tile::DotOp dot, const Settings &settings) {
   if (!right || !dot.getScales().empty())
     return;
   Value result = left ? tryScaledDot(dot, left, right, settings) : nullptr;
+  if (left && !result)
+    remarkOnDecoding(dot, left, right, settings.getChip());
   // These chips multiply only `f16` in pairs.
   if (!result && settings.getChip().decodesPairs && isNvfp4(left) &&
       isNvfp4(right) && left->hasOneUse() && right->hasOneUse() &&

@@ -6,6 +6,7 @@ from typing import Any
 
 from tegula.errors import CompilationError
 from tegula.language import _types as types
+from tegula.language._arithmetic import fill_padding
 from tegula.language._builder import builtin
 from tegula.language._casts import as_dtype, bits_of, reinterpret, to
 from tegula.language._dot import accumulator, dot
@@ -46,17 +47,20 @@ def dequantize(packed: Any, scale: Any, shift: Any, nbit: int, dtype: dtype = fl
 
 
 def _emit_decode(x: tensor, scale: tensor | None, element: dtype, fast_math: bool) -> tensor:
+    """The padding must be zero already: a fill of the result would hide the scales from its dot."""
     operands = [x] if scale is None else [x, scale]
     type = block_type(element, (*x.shape[:-1], x.shape[-1] << x.dtype.is_int()))
     signature = f"{', '.join(each.type._ir for each in operands)} -> {type._ir}"
-    return emit(f"tile.decode {handles(operands)}{' fast' * fast_math} : {signature}", type)
+    values = emit(f"tile.decode {handles(operands)}{' fast' * fast_math} : {signature}", type)
+    values._has_zero_padding = True
+    return values
 
 
 def _decode(
     x: tensor, scale: Any, format: str, packs_k: bool, element: dtype, fast_math: bool
 ) -> tensor:
     """The values of an operand whose last axis is K."""
-    x = reinterpret(x, _FORMATS[one_of(format, "a format", _FORMATS)])
+    x = reinterpret(fill_padding(x, 0), _FORMATS[one_of(format, "a format", _FORMATS)])
     if format == "e2m1" and not packs_k:
         x = trans(_emit_decode(trans(x), None, element, fast_math))
     if scale is None:
@@ -68,11 +72,12 @@ def _decode(
             f"scales of the shape {list(scale.shape)} do not fit an operand of {shape}",
             help="the scales are M x K/32 for the left operand, and N x K/32 for the right one",
         )
-    if not scale.dtype.is_floating():
-        scale = reinterpret(scale, types.uint8)
     if (group := depth // scale.shape[-1]).bit_count() > 1:  # Padding would shift such groups.
         repeated = broadcast_to(scale[..., None], (*scale.shape, group))
         scale = with_shape(repeated, (*scale.shape[:-1], depth))
+    scale = fill_padding(scale, 0)
+    if not scale.dtype.is_floating():
+        scale = reinterpret(scale, types.uint8)
     return _emit_decode(x, scale, element, fast_math)
 
 
