@@ -11,9 +11,9 @@ constexpr llvm::StringLiteral kNoWindow =
     "it is not an aligned tile whose strides are known at launch, within "
     "simple bounds";
 constexpr llvm::StringLiteral kWindowHelp =
-    "address it as `start + rows * stride + columns`, with no stride or list "
-    "of rows "
-    "that is loaded from memory, and mask it by `index < bound`";
+    "address it as `start + rows * stride + columns`, where only `start` comes "
+    "from memory, as for a tile within one page, and mask it by "
+    "`index < bound`";
 constexpr llvm::StringLiteral kUnpipelined = "this load is not pipelined";
 constexpr llvm::StringLiteral kDependent =
     "its address, or what it reads, may depend on earlier iterations";

@@ -94,7 +94,8 @@ static void remarkOnInstruction(tile::DotOp dot,
   else
     remark("that takes one matrix of at least " + Twine(best->m) + " x " +
                Twine(best->n),
-           "use larger tiles, of two axes");
+           dot.getType().getRank() > 2 ? "multiply one matrix at a time"
+                                       : "use larger tiles");
 }
 
 //===----------------------------------------------------------------------===//

@@ -71,7 +71,11 @@ static unsigned findWidth(Operation *access, unsigned axis,
       proof &= contiguity.isConstant(mask, run);
     if (settings.rely(proof))
       return width;
-    if (remarks && !hasMissed && (proof.isPossible() || width == 2))
+    // Neighbours that are the same element, as in a table of pages, miss
+    // nothing.
+    if (remarks && !hasMissed &&
+        (proof.isPossible() ||
+         (width == 2 && !settings.holds(contiguity.isConstant(pointers, run)))))
       remarkOnMiss(access, settings, proof,
                    "this access moves fewer than " + Twine(width * bytes) +
                        " bytes at a time",

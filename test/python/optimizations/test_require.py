@@ -65,6 +65,16 @@ def test_a_miss_is_an_error(name, options, message):
         assert name == "no-spills" or caught.value.stack[0].file == __file__
 
 
+def test_an_element_that_repeats_misses_no_vector():
+    @tegula.jit
+    def paged(table, x, out):
+        i = tl.arange(0, 1024)
+        tl.store(out + i, tl.load(x + tl.load(table + i // 16) * 16 + i % 16))
+
+    kernel = paged.warmup(tl.int32, tl.float16, tl.float16, grid=(1,), require="vectors")
+    assert "ld.global.v4" in kernel.asm["ptx"]
+
+
 def test_an_unknown_name_is_refused():
     with pytest.raises(ValueError, match=r"cannot require 'speed'; choose from tma, "):
         compile_product(require=("tma", "speed"))
