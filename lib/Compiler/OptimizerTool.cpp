@@ -82,31 +82,6 @@ struct SetOptions : ToolPass<SetOptions> {
       *this, "disable", llvm::cl::desc("Optimisations to leave out")};
 };
 
-/// Null if `given` asks for nothing.
-template <typename Options>
-std::unique_ptr<Pass> createSetOptions(const Options &given) {
-  auto pass = std::make_unique<SetOptions>();
-  pass->target = std::string(given.target);
-  pass->warps = unsigned(given.warps);
-  pass->stages = unsigned(given.stages);
-  pass->disabled = llvm::to_vector_of<std::string>(given.disabled);
-  if (pass->target.empty() && !pass->warps && !pass->stages &&
-      pass->disabled.empty())
-    return nullptr;
-  return pass;
-}
-
-/// The options of `SetOptions`, as those of the pipeline.
-struct PipelineOptions : PassPipelineOptions<PipelineOptions> {
-  Option<std::string> target{*this, "target", llvm::cl::desc("The chip")};
-  Option<unsigned> warps{*this, "num-warps",
-                         llvm::cl::desc("A program's warps")};
-  Option<unsigned> stages{*this, "num-stages",
-                          llvm::cl::desc("A loop's stages")};
-  ListOption<std::string> disabled{
-      *this, "disable", llvm::cl::desc("Optimisations to leave out")};
-};
-
 /// The options of `SetOptions`, as flags of the tool.
 struct Flags {
   llvm::cl::opt<std::string> target{
@@ -121,9 +96,13 @@ struct Flags {
       llvm::cl::desc("Leave these optimisations out")};
 
   void prependTo(PassManager &manager) {
-    std::unique_ptr<Pass> pass = createSetOptions(*this);
-    if (!pass)
+    if (target.empty() && !warps && !stages && disabled.empty())
       return;
+    auto pass = std::make_unique<SetOptions>();
+    pass->target = target.getValue();
+    pass->warps = warps.getValue();
+    pass->stages = stages.getValue();
+    pass->disabled = llvm::to_vector_of<std::string>(disabled);
     SmallVector<std::string> others;
     for (Pass &other : manager.getPasses()) {
       llvm::raw_string_ostream text(others.emplace_back());
@@ -135,6 +114,19 @@ struct Flags {
   }
 };
 } // namespace
+
+static LogicalResult
+addAllPasses(OpPassManager &manager, StringRef options,
+             function_ref<LogicalResult(const Twine &)> refuse) {
+  if (!options.empty()) {
+    auto pass = std::make_unique<SetOptions>();
+    if (failed(pass->initializeOptions(options, refuse)))
+      return failure();
+    manager.addPass(std::move(pass));
+  }
+  buildPipeline(manager);
+  return success();
+}
 
 static std::string writeOverview() {
   std::string overview = "Tegula's optimiser\n\nexample:\n"
@@ -160,13 +152,10 @@ int tegula::runOptimizerTool(int argc, char **argv) {
   registry.insert<tile::TileDialect, block::BlockDialect, func::FuncDialect,
                   arith::ArithDialect, math::MathDialect, scf::SCFDialect>();
   registerAllPasses();
-  PassPipelineRegistration<PipelineOptions>(
-      "tile-to-block", "Run every pass, in order",
-      [](OpPassManager &manager, const PipelineOptions &options) {
-        if (std::unique_ptr<Pass> pass = createSetOptions(options))
-          manager.addPass(std::move(pass));
-        buildPipeline(manager);
-      });
+  registerPassPipeline(
+      "tile-to-block",
+      "Run every pass, in order; takes the options of set-options",
+      addAllPasses, [](auto) {});
   registerCanonicalizerPass();
   registerCSEPass();
   PassRegistration<PrintLLVM>();

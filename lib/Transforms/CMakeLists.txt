@@ -17,12 +17,14 @@ tegula_library(TegulaTransforms
   Memory/PlaceBuffers.cpp
   Memory/WeakenAcquires.cpp
   Passes.cpp
+  Plan/Costs.cpp
   Plan/Footprint.cpp
   Plan/Instructions.cpp
   Plan/Loads.cpp
   Plan/Plan.cpp
   Plan/Programs.cpp
   Plan/Remarks.cpp
+  Plan/Residency.cpp
   Plan/Stores.cpp
   Plan/Warps.cpp
   Programs/LowerPrograms.cpp

@@ -5,6 +5,7 @@
 
 #include "tegula/Analysis/Allocation.h"
 #include "tegula/Analysis/Windows.h"
+#include "tegula/Model/Registers.h"
 #include "tegula/Model/Time.h"
 
 namespace tegula::planner {
@@ -133,6 +134,37 @@ private:
   std::vector<Allocation> buffers;
   unsigned smallBytes = 0;
 };
+
+// Residency.cpp
+
+struct Candidate {
+  const Staging *staging;
+  /// Added to the stages of each loop that has none of its own.
+  int extraStages;
+  block::PlanAttr plan;
+  uint64_t sharedBytes;
+  RegisterNeed need;
+  Estimate estimate;
+  double cost;
+};
+
+/// The plans that have room for the candidate's registers and shared memory.
+llvm::SmallVector<block::PlanAttr> listPlans(mlir::func::FuncOp kernel,
+                                             const Candidate &candidate,
+                                             block::ProgramOrder order,
+                                             unsigned overlapRegisters,
+                                             const Settings &settings);
+
+// Costs.cpp
+
+/// To TMA, a row of a sector or less costs at least as much as two sectors.
+Observations priceShortRows(const Staging &staging, const Workload &workload);
+/// Gives the candidates of one staging their costs, from their estimates.
+void price(llvm::MutableArrayRef<Candidate> candidates,
+           mlir::func::FuncOp kernel, const Staging &staging, const Chip &chip);
+/// Weighs all against each other and the stages asked for; the cheapest first.
+void rank(llvm::MutableArrayRef<Candidate> all,
+          llvm::ArrayRef<Staging> stagings, const Settings &settings);
 
 // Warps.cpp
 
