@@ -245,8 +245,8 @@ class Reader:
                 "layout",
                 "in every iteration, all warps stop here to exchange this tile: "
                 "it is made in one layout and used in another",
-                "let the loop use it in one way only: move out any transposition or reshape, "
-                "or load it again for each use",
+                "move any transposition or reshape out of the loop, as by transposing its result; "
+                "load a tile again for a use of another kind",
                 Remedy.STAY,
             )
         if self._is_starved(op):
