@@ -16,10 +16,10 @@ from typing import Any
 from unittest import mock
 
 import torch
-
-import tegula
 from benchmarks import suites
 from benchmarks.yardstick import run, workloads
+
+import tegula
 from tegula import _native
 from tegula.runtime._driver import targets
 
