@@ -141,6 +141,25 @@ def test_an_odd_depth_keeps_its_block_scales(depth, target, monkeypatch):
 
 
 @tegula.jit
+def _first_column(a, b, c, K):
+    at, total = tl.arange(0, 128), tl.zeros((128, 128), tl.float32)
+    for start in range(0, K, 16):
+        k = start + tl.arange(0, 16)
+        left, right = tl.load(a + at[:, None] * K + k), tl.load(b + k[:, None] * 128 + at)
+        total = tl.dot(left, right, total)
+    tl.store(c + at[:, None] * 128 + at, total, mask=at < 1)
+
+
+def test_a_trimmed_product_has_the_registers_for_its_moves(monkeypatch):
+    monkeypatch.setenv("TEGULA_PLAN", "stages=1 producer=1 handover=1 persistent=0 resident=4")
+    a, b = torch.randint(-3, 4, (2, 128, 128), generator=torch.Generator().manual_seed(0)).half()
+    c = torch.zeros(128, 128)
+    kernel = _first_column[(1,)](a, b, c, 128)
+    assert torch.equal(c[:, 0], a.float() @ b.float()[:, 0])
+    assert "tcgen05.ld" in kernel.asm["ptx"] and kernel.asm["cubin"]
+
+
+@tegula.jit
 def _chosen_blocks(a, b, c, chosen, steps):
     at = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)
     total = tl.zeros((64, 64), tl.float32)

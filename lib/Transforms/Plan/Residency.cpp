@@ -57,12 +57,16 @@ SmallVector<PlanAttr> planner::listPlans(func::FuncOp kernel,
   kernel->walk([&](tile::DotOp dot) {
     if (getElementTypeOrSelf(dot).isF64())
       instructionRegisters = std::max(instructionRegisters, kDoubleRegisters);
-    if (isAsyncProduct(dot, chip))
-      instructionRegisters = std::max(
-          instructionRegisters,
-          std::min(Product::match(dot, chip)->countRegisters(Matrix::C),
-                   kWideAccumulator) +
-              kSpareRegisters);
+    Product product = *Product::match(dot, chip);
+    if (!product.isAsync())
+      return;
+    // Moves to and from tensor memory are not trimmed.
+    unsigned accumulator = product.usesTensorMemory()
+                               ? product.layout.getRegisterCount()
+                               : product.countRegisters(Matrix::C);
+    instructionRegisters =
+        std::max(instructionRegisters,
+                 std::min(accumulator, kWideAccumulator) + kSpareRegisters);
   });
   SmallVector<PlanAttr> plans;
   auto add = [&](unsigned registers, unsigned resident,
@@ -99,7 +103,9 @@ SmallVector<PlanAttr> planner::listPlans(func::FuncOp kernel,
   helpers = llvm::alignTo(helpers, kGroupWarps);
   allWarps = warps + helpers;
   unsigned least = producerWarps == 1 ? kTmaRegisters : kMinCopyRegisters;
-  for (unsigned resident = chip.countResident(allWarps, least, sharedBytes);
+  for (unsigned resident =
+           std::min(chip.countResident(allWarps, least, sharedBytes),
+                    getMaxResident(kernel, chip));
        resident; --resident) {
     unsigned atEntry = chip.getRegisterLimit(resident * allWarps);
     auto leave = [&](unsigned kept) -> unsigned {
