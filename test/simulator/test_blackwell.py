@@ -160,6 +160,34 @@ def test_a_trimmed_product_has_the_registers_for_its_moves(monkeypatch):
 
 
 @tegula.jit
+def _product_then_gathers(a, b, c, places, steps):
+    at = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)
+    total = tl.zeros((64, 64), tl.float32)
+    for step in range(steps):
+        total = tl.dot(tl.load(a + step * 4096 + at), tl.load(b + step * 4096 + at), total)
+    tl.store(c + at, total)
+    x = y = tl.load(places + tl.arange(0, 256))
+    for _ in range(steps):
+        y = tl.gather(x, y, 0)
+        x = tl.gather(y, x, 0)
+    tl.store(places + tl.arange(0, 256), x)
+
+
+def test_a_multiplier_beside_buffers_that_feed_each_other(monkeypatch):
+    monkeypatch.setenv("TEGULA_PLAN", "producer=1")
+    generator = torch.Generator().manual_seed(0)
+    a, b = torch.randint(-3, 4, (2, 3, 64, 64), generator=generator).half()
+    places, c = torch.randperm(256, generator=generator).int(), torch.empty(64, 64)
+    x = y = places.clone()
+    for _ in range(3):
+        y = x[y]
+        x = y[x]
+    kernel = _product_then_gathers[(1,)](a, b, c, places, 3)
+    assert torch.equal(c, (a.float() @ b.float()).sum(0)) and torch.equal(places, x)
+    assert "block.take_over" in kernel.asm["block"]
+
+
+@tegula.jit
 def _chosen_blocks(a, b, c, chosen, steps):
     at = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)
     total = tl.zeros((64, 64), tl.float32)

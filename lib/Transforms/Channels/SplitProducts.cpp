@@ -264,14 +264,17 @@ static bool isMultiplied(block::WaitOp wait) {
 static void split(Block &work, Block &own, block::PlanAttr plan) {
   Slice consumer(work.getParentOp()), multiplier(work.getParentOp());
   // Both roles know where the consumers put a tile.
-  for (auto share : collect<block::ShareOp>(work)) {
+  auto shares = collect<block::ShareOp>(work);
+  for (block::ShareOp share : shares) {
     ImplicitLocOpBuilder b(share.getLoc(), share);
     share.replaceAllUsesWith(
         block::BufferAtOp::create(b, share.getType(), block::getOffset(share),
                                   arith::ConstantIntOp::create(b, 0, 32), 0)
             .getResult());
-    consumer.add(share.getOperation());
   }
+  // Only now: through a loop, one's slice may reach the users of a later one.
+  for (Operation *share : shares)
+    consumer.add(share);
   work.walk([&](Operation *op) {
     if (isa<block::StartMultiplyOp, block::CommitProductsOp, block::TakeOverOp>(
             op))
