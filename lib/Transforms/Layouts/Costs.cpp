@@ -161,6 +161,11 @@ layouts::listCombiningLayouts(Operation *op, unsigned warps, const Chip &chip) {
                    std::min(across.size() + dealt - threadBits, kVectorBits)));
     all.push_back(
         RegisterLayout::deal(bits, order, laneBits, threadBits - laneBits));
+    // The lanes' order is nothing to a shuffle, but much to a load or a store.
+    RegisterLayout byRows = all.back();
+    llvm::sort(byRows.lanes);
+    if (byRows != all.back())
+      all.push_back(byRows);
   }
   return all;
 }
@@ -183,20 +188,23 @@ double layouts::getCombiningCost(Operation *op, const RegisterLayout &layout) {
 static double getTrafficCost(Operation *access, const RegisterLayout &layout) {
   Axes axes = block::getAxes(access->getOperand(0).getType());
   unsigned axis = block::getAccess(access).getAxis();
-  unsigned sectors = 1, lines = 1;
-  for (Index base : layout.lanes) {
-    uint64_t distance =
-        base & axes.getMask(axis)
-            ? axes.getCoordinate(base, axis) * getPointeeBytes(access)
-            : uint64_t(base) * kLineBytes;
-    sectors <<= distance >= kSectorBytes;
-    lines <<= distance >= kLineBytes;
-  }
   size_t vectorBits =
       block::getVector(access, layout, block::getAccess(access).getBestWidth())
           .size();
   if (!vectorBits && needsPairs(access))
     return layout.getRegisterCount() * kSwapLoopCost;
+  unsigned sectors = 1, lines = 1;
+  for (auto [bit, base] : llvm::enumerate(layout.lanes)) {
+    // The cache serves a line's worth of lanes at a time, and joins only those.
+    bool isTogether =
+        (getPointeeBytes(access) << vectorBits << bit) < kLineBytes;
+    uint64_t distance =
+        isTogether && base & axes.getMask(axis)
+            ? axes.getCoordinate(base, axis) * getPointeeBytes(access)
+            : uint64_t(base) * kLineBytes;
+    sectors <<= distance >= kSectorBytes;
+    lines <<= distance >= kLineBytes;
+  }
   // Sectors that are used in part go to the cache and back more than once.
   unsigned lanes = 1U << (layout.lanes.size() - llvm::count(layout.lanes, 0));
   bool isWasteful =
