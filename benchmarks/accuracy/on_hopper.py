@@ -10,7 +10,6 @@ is compiled without `persist`.
 import argparse
 import os
 import re
-import sys
 import tempfile
 from typing import Any
 from unittest import mock
@@ -66,12 +65,11 @@ def main() -> None:
         mock.patch.object(targets, "choose_target", return_value=(options.target,) * 2),
         mock.patch.object(_native, "assemble_ptx", assemble_for_hopper),
     ):
-        for name, make in workloads.WORKLOADS.items():
-            if name.startswith(tuple(options.prefixes)):
-                with torch.device("cuda"):
-                    workload = make(small=False)
-                print(f"{name}: {', '.join(check(workload, x) for x in workload.configs)}")
-                sys.stdout.flush()
+        for name in suites.select(workloads.WORKLOADS, options.prefixes):
+            with torch.device("cuda"):
+                workload = workloads.WORKLOADS[name](small=False)
+            verdicts = (check(workload, config) for config in workload.configs)
+            print(f"{name}: {', '.join(verdicts)}", flush=True)
 
 
 if __name__ == "__main__":

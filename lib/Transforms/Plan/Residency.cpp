@@ -68,10 +68,11 @@ SmallVector<PlanAttr> planner::listPlans(func::FuncOp kernel,
         std::max(instructionRegisters,
                  std::min(accumulator, kWideAccumulator) + kSpareRegisters);
   });
+  unsigned maxResident = getMaxResident(kernel, chip);
   SmallVector<PlanAttr> plans;
   auto add = [&](unsigned registers, unsigned resident,
                  unsigned producerRegisters) {
-    resident = std::min(resident, getMaxResident(kernel, chip));
+    resident = std::min(resident, maxResident);
     // Blocks that stay must all find room at once.
     bool isCapped = asked.getCapped() || isPersistent || producerRegisters;
     auto plan =
@@ -103,9 +104,8 @@ SmallVector<PlanAttr> planner::listPlans(func::FuncOp kernel,
   helpers = llvm::alignTo(helpers, kGroupWarps);
   allWarps = warps + helpers;
   unsigned least = producerWarps == 1 ? kTmaRegisters : kMinCopyRegisters;
-  for (unsigned resident =
-           std::min(chip.countResident(allWarps, least, sharedBytes),
-                    getMaxResident(kernel, chip));
+  for (unsigned resident = std::min(
+           chip.countResident(allWarps, least, sharedBytes), maxResident);
        resident; --resident) {
     unsigned atEntry = chip.getRegisterLimit(resident * allWarps);
     auto leave = [&](unsigned kept) -> unsigned {

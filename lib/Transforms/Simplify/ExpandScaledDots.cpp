@@ -250,11 +250,11 @@ static void remarkOnDecoding(tile::DotOp dot, tile::DecodeOp left,
   auto isNarrow = [](tile::DecodeOp op) {
     return tile::getElementBits(op.getSource().getType()) == 8;
   };
-  auto row =
-      llvm::find_if(chip.matrixInstructions, [](const MatrixInstruction &each) {
-        return each.scales.group != 0;
-      });
-  if (row != chip.matrixInstructions.end() && isNarrow(left) && isNarrow(right))
+  auto hasScales = [](const MatrixInstruction &row) {
+    return row.scales.group != 0;
+  };
+  if (isNarrow(left) && isNarrow(right) &&
+      llvm::any_of(chip.matrixInstructions, hasScales))
     remarkOn(dot,
              "this dot does not use a block-scaled instruction: none takes "
              "these formats, scales and tiles",
