@@ -6,6 +6,7 @@ python -m benchmarks.compiler.compile_time growth [FORM ...]       for ten times
 
 import argparse
 import collections
+import itertools
 import statistics
 import sys
 from collections.abc import Sequence
@@ -18,6 +19,7 @@ from benchmarks.corpus.launches import Corpus, Launch, Storage
 
 _TARGET, _TRITON = "sm_90a", Build.parse("triton")
 _LEAST_MEDIAN_SPEED, _MOST_GROWTH, _MOST_CODE = 2.5, 15, 2
+_FACTOR, _TRIALS = 10, 3
 
 
 def _compile(
@@ -51,17 +53,23 @@ def measure_field(options: argparse.Namespace) -> bool:
     return bool(median >= _LEAST_MEDIAN_SPEED and min(speeds) >= 1)
 
 
+def _name_trial(form: str, trial: int) -> list[str]:
+    """Short kernels, then a long one that takes about as long, and so meets the same noise."""
+    return [f"forms.{form}.{trial}.{size}" for size in (*range(_FACTOR), "long")]
+
+
 def _write_forms(forms: Sequence[str]) -> Corpus:
     corpus = Corpus(builds.CACHE / "forms")
     corpus.folder.mkdir(parents=True, exist_ok=True)
     arrays = {"x": "float32", "y": "float32", "index": "int32"}
     arguments = {x: f"array({i}, 0, {arrays[x]!r})" for i, x in enumerate(arrays)} | {"n": "4096"}
     storages = [Storage(1 << 28, dtype, "", []) for dtype in arrays.values()]
-    for form in forms:
+    for form, trial in itertools.product(forms, range(_TRIALS)):
         arguments = arguments | {"num_warps": str(FORMS[form].warps)}
-        for size, factor in (("short", 1), ("long", 10)):
-            kernel = corpus.add_kernel("kernel", FORMS[form].write(FORMS[form].steps * factor))
-            corpus.launches[f"forms.{form}.{size}"] = Launch(kernel, (128,), arguments, storages)
+        for name in _name_trial(form, trial):
+            steps = FORMS[form].steps * (_FACTOR if name.endswith("long") else 1)
+            kernel = corpus.add_kernel("kernel", FORMS[form].write(steps))
+            corpus.launches[name] = Launch(kernel, (128,), arguments, storages)
     corpus.save()
     return corpus
 
@@ -70,22 +78,29 @@ def measure_growth(options: argparse.Namespace) -> bool:
     """As far as PTX, whose lines are set against Triton's for the shorter kernel."""
     forms = suites.select(FORMS, options.patterns)
     corpus = _write_forms(forms)
-    shorts, longs = ([f"forms.{form}.{size}" for form in forms] for size in ("short", "long"))
-    ours = _compile(options.build, corpus, shorts + longs, False, options.jobs)
-    theirs = _compile(_TRITON, corpus, shorts, True, options.jobs)
+    names = [x for trial in range(_TRIALS) for form in forms for x in _name_trial(form, trial)]
+    ours = _compile(options.build, corpus, names, False, options.jobs)
+    firsts = [_name_trial(form, 0)[0] for form in forms]
+    theirs = _compile(_TRITON, corpus, firsts, True, options.jobs)
     print(f"{'form':18} {'steps':>5} {'seconds':>8} {'for 10x':>8} {'':7} {'PTX':>6} {'Triton':>6}")
     misses = 0
-    for form, first, second in zip(forms, shorts, longs, strict=True):
-        short, long, triton = ours[first], ours[second], theirs[first]
-        if failure := short.get("failure") or long.get("failure") or triton.get("failure"):
-            print(f"{form:18} FAILS: {failure[:200]!r}")
+    for form, first in zip(forms, firsts, strict=True):
+        trials = [[ours[x] for x in _name_trial(form, trial)] for trial in range(_TRIALS)]
+        triton = theirs[first]
+        if failed := [x for x in itertools.chain(*trials, [triton]) if "failure" in x]:
+            print(f"{form:18} FAILS: {failed[0]['failure'][:200]!r}")
             misses += 1
             continue
-        growth, size = long["seconds"] / short["seconds"], short["lines"] / triton["lines"]
+        pairs = [
+            (statistics.mean(x["seconds"] for x in trial[:-1]), trial[-1]["seconds"])
+            for trial in trials
+        ]
+        short, long = sorted(pairs, key=lambda pair: pair[1] / pair[0])[_TRIALS // 2]
+        growth, size = long / short, ours[first]["lines"] / triton["lines"]
         verdict = " SLOW" * (growth > _MOST_GROWTH) + " LARGE" * (size > _MOST_CODE)
         misses += bool(verdict)
-        times = f"{short['seconds']:8.2f} {long['seconds']:8.2f} {growth:6.1f}x"
-        lines = f"{short['lines']:6} {triton['lines']:6} {size:5.2f}x"
+        times = f"{short:8.2f} {long:8.2f} {growth:6.1f}x"
+        lines = f"{ours[first]['lines']:6} {triton['lines']:6} {size:5.2f}x"
         print(f"{form:18} {FORMS[form].steps:5} {times} {lines}{verdict}")
     return not misses
 

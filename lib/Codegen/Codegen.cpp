@@ -116,6 +116,8 @@ void codegen::initializeLLVM() {
     set("scalar-evolution-huge-expr-threshold", "256");
     // The coalescer would visit a long chain of accumulators at each link.
     set("large-interval-freq-threshold", "8");
+    // At each test against zero, a search would visit all uses of earlier ones.
+    set("dom-conditions-max-uses", "0");
     install_bad_alloc_error_handler(
         [](void *, const char *, bool) { throw std::bad_alloc(); });
     install_fatal_error_handler(

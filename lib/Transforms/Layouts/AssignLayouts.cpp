@@ -313,8 +313,11 @@ static void sinkToFirstUser(Operation *op) {
     if (!first || user->isBeforeInBlock(first))
       first = user;
   }
-  if (first && !isa<block::ReadOp, block::GatherOp>(op))
-    op->moveBefore(first);
+  if (!first || isa<block::ReadOp, block::GatherOp>(op))
+    return;
+  // After `moveBefore`, the next comparison would renumber the whole block.
+  op->remove();
+  OpBuilder(first).insert(op);
 }
 
 void Rewriter::run() {

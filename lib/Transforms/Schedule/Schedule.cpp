@@ -79,13 +79,6 @@ static void startAndAwait(block::MultiplyOp op, bool mayChain,
   earlier.erase();
 }
 
-template <typename Op>
-static SmallVector<Op> collect(func::FuncOp kernel) {
-  SmallVector<Op> ops;
-  kernel.walk([&](Op op) { ops.push_back(op); });
-  return ops;
-}
-
 /// A loop refills a slot as soon as it is known to be free.
 static void runFillEarly(block::FillOp fill) {
   block::ChannelOp channel = fill.getChannelOp();
@@ -173,9 +166,7 @@ struct SchedulePass : tegula::impl::ScheduleBase<SchedulePass> {
     llvm::for_each(fills, runFillEarly);
     if (!fills.empty())
       removeDeadCode(kernel);
-    SmallVector<tile::LoadOp> loads;
-    for (scf::ForOp loop : collect<scf::ForOp>(kernel))
-      loads.append(chooseEarlyLoads(loop, settings));
+    SmallVector<tile::LoadOp> loads = chooseEarlyLoads(kernel, settings);
     llvm::for_each(loads, runLoadEarly);
     if (!loads.empty())
       removeDeadCode(kernel);

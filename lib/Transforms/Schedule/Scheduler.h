@@ -7,6 +7,14 @@
 
 namespace tegula::scheduler {
 
+/// A list that stays valid while the kernel changes.
+template <typename Op>
+llvm::SmallVector<Op> collect(mlir::func::FuncOp kernel) {
+  llvm::SmallVector<Op> ops;
+  kernel.walk([&](Op op) { ops.push_back(op); });
+  return ops;
+}
+
 // Stages.cpp: which ops of a loop move to another iteration.
 
 /// Whether the loop has products, or loads for them.
@@ -17,8 +25,8 @@ inline bool needsIdleTensorCores(mlir::Operation *op) {
       op);
 }
 /// The loads that are to run an iteration early, into registers. They may be
-/// those of an unrolled copy of the loop.
-llvm::SmallVector<tile::LoadOp> chooseEarlyLoads(mlir::scf::ForOp loop,
+/// those of an unrolled copy of a loop.
+llvm::SmallVector<tile::LoadOp> chooseEarlyLoads(mlir::func::FuncOp kernel,
                                                  Settings &settings);
 /// If all that a loop does with its products is to accumulate them, their
 /// awaits. Those can be left to the next iteration.

@@ -63,7 +63,8 @@ static unsigned countBytes(tile::LoadOp load, const Workload &workload) {
 /// Whether a loop with no product can afford to hold `bytes` ahead, and needs
 /// to: in a larger grid other blocks hide the wait, and want the registers.
 static bool isWorthwhile(scf::ForOp loop, unsigned bytes,
-                         const Workload &workload, Settings &settings) {
+                         const Workload &workload, bool kernelMultiplies,
+                         Settings &settings) {
   unsigned largest = 0, ahead = bytes / 4;
   for (tile::LoadOp load : loop.getOps<tile::LoadOp>())
     largest = std::max(largest, workload.countElements(load.getType()));
@@ -73,9 +74,7 @@ static bool isWorthwhile(scf::ForOp loop, unsigned bytes,
       registers > getMostRegisters(settings))
     return false;
   // Where other loops multiply, they have set the kernel's registers already.
-  if (loop->getParentOfType<func::FuncOp>()
-          .walk([](block::MultiplyOp) { return WalkResult::interrupt(); })
-          .wasInterrupted())
+  if (kernelMultiplies)
     return true;
   const Chip &chip = settings.getChip();
   int64_t wave = chip.rates.multiprocessors *
@@ -92,8 +91,8 @@ static bool replacesChannels(scf::ForOp loop, const Settings &settings) {
           (chip.copiesWholeWarps && loop.getOps<block::FillOp>().empty()));
 }
 
-static SmallVector<tile::LoadOp> chooseLoads(scf::ForOp loop,
-                                             Settings &settings) {
+static SmallVector<tile::LoadOp>
+chooseLoads(scf::ForOp loop, bool kernelMultiplies, Settings &settings) {
   // The kernel's `num_stages` speaks only of loops that multiply.
   int64_t stages = getOwnStages(loop).value_or(
       replacesChannels(loop, settings) ? settings.getOptions().stages : 2);
@@ -123,7 +122,8 @@ static SmallVector<tile::LoadOp> chooseLoads(scf::ForOp loop,
   if (llvm::none_of(proofs, std::mem_fn(&Proof::isPossible)) &&
       !replacesChannels(loop, settings))
     return {};
-  if (!multiplies(loop) && !isWorthwhile(loop, bytes, workload, settings))
+  if (!multiplies(loop) &&
+      !isWorthwhile(loop, bytes, workload, kernelMultiplies, settings))
     return {};
   SmallVector<tile::LoadOp> chosen;
   for (auto [load, proof] : llvm::zip(loads, proofs)) {
@@ -155,20 +155,28 @@ static scf::ForOp unrollIfLight(scf::ForOp loop, ArrayRef<tile::LoadOp> loads,
              : unroll(loop, copies);
 }
 
-SmallVector<tile::LoadOp> scheduler::chooseEarlyLoads(scf::ForOp loop,
+SmallVector<tile::LoadOp> scheduler::chooseEarlyLoads(func::FuncOp kernel,
                                                       Settings &settings) {
   if (!settings.allows(Optimization::Pipeline) ||
       !settings.allows(Optimization::LoadAhead))
     return {};
-  SmallVector<tile::LoadOp> loads = chooseLoads(loop, settings);
-  if (loads.empty())
-    return loads;
-  if (replacesChannels(loop, settings))
-    separateExchanges(*loop.getBody(), settings);
-  return multiplies(loop)
-             ? loads
-             : chooseLoads(unrollIfLight(loop, loads, Workload(loop, settings)),
-                           settings);
+  bool kernelMultiplies =
+      kernel.walk([](block::MultiplyOp) { return WalkResult::interrupt(); })
+          .wasInterrupted();
+  SmallVector<tile::LoadOp> all;
+  for (scf::ForOp loop : collect<scf::ForOp>(kernel)) {
+    SmallVector<tile::LoadOp> loads =
+        chooseLoads(loop, kernelMultiplies, settings);
+    if (loads.empty())
+      continue;
+    if (replacesChannels(loop, settings))
+      separateExchanges(*loop.getBody(), settings);
+    if (!multiplies(loop))
+      loads = chooseLoads(unrollIfLight(loop, loads, Workload(loop, settings)),
+                          kernelMultiplies, settings);
+    all.append(loads);
+  }
+  return all;
 }
 
 //===----------------------------------------------------------------------===//
