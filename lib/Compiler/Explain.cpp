@@ -167,9 +167,13 @@ void Reader::readProduct(Operation *op) {
   facts["shared_operands"] =
       llvm::count_if(op->getOperands().take_front(2).getTypes(),
                      llvm::IsaPred<block::BufferType>);
-  facts["operand_bytes"] = tile::getElementBytes(
-      block::getTile(product.getOperand(Matrix::B).getType()));
+  facts["depth_bytes"] =
+      getExtents(op).back() * tile::getElementBytes(block::getTile(
+                                  product.getOperand(Matrix::B).getType()));
   facts["warp_copies"] = 1U << llvm::count(layout.warps, 0);
+  SmallVector<int64_t> extents(getExtents(op));
+  extents.back() *= product.getNumbersPerElement();
+  facts["extents"] = Array(extents);
   if (!row)
     return;
   // An asynchronous instruction takes all the columns that a warp has.
@@ -181,7 +185,7 @@ void Reader::readProduct(Operation *op) {
             row->isAsync()
                 ? std::min<uint64_t>(n, llvm::alignTo(getExtents(op)[1], 16))
                 : n,
-            row->k};
+            row->k * product.getNumbersPerElement()};
 }
 
 void Reader::readCombination(Operation *op, unsigned axis) {
@@ -247,8 +251,7 @@ std::optional<Object> Reader::read(Operation *op) {
     return std::nullopt;
   if (isa<block::AsyncCopyOp, block::TmaLoadOp>(op))
     readChannel(op);
-  if (isa<block::MultiplyOp, block::StartMultiplyOp, block::TmaLoadOp,
-          block::TmaStoreOp>(op))
+  if (isa<block::TmaLoadOp, block::TmaStoreOp>(op))
     facts["extents"] = Array(getExtents(op));
   readExchange(op);
   return std::move(facts);

@@ -245,9 +245,9 @@ void LaunchModel::countOperations(Prediction &prediction) const {
   kernel->walk([&](Operation *op) {
     double runs = profile.mean.lookup(op->getBlock());
     if (auto dot = dyn_cast<tile::DotOp>(op)) {
-      auto [count, rate] =
-          getRate(dot, chip, Product::match(op, chip)->instruction);
-      operations += runs * count;
+      Product product = *Product::match(op, chip);
+      auto [count, rate] = getRate(dot, chip, product.instruction);
+      operations += runs * count * product.getNumbersPerElement();
       cycles += runs * count / rate;
     } else if (op->getNumOperands() &&
                isa<FloatType>(getElementTypeOrSelf(op->getOperand(0))) &&

@@ -224,6 +224,41 @@ def test_a_scaled_dot(target, monkeypatch):
 
 
 @tegula.jit
+def packed(a, b, scales, c, K):
+    r, total = tl.arange(0, 128)[:, None], tl.zeros((128, 128), tl.float32)
+    for start in range(0, K, 256):
+        at = r * (K // 2) + start // 2 + tl.arange(0, 128)[None, :]
+        scale = tl.load(scales + r * (K // 32) + start // 32 + tl.arange(0, 8)[None, :])
+        left, right = tl.load(a + at), tl.load(b + at).T
+        total = tl.dot_scaled(left, scale, "e2m1", right, scale, "e2m1", total)
+    tl.store(c + r * 128 + r.T, total)
+
+
+@pytest.mark.parametrize("target", ["sm_100a", "sm_120a", "gfx950"])
+def test_numbers_of_four_bits_count_singly(target, monkeypatch):
+    monkeypatch.setenv("TEGULA_TARGET", target)
+    report = report_of(packed.warmup(tl.uint8, tl.uint8, tl.uint8, tl.float32, 4096, grid=(1,)))
+    (dot,) = facts_of(report, "multiply")
+    assert (dot["extents"], dot["instruction_shape"][2]) == ([128, 128, 256], 64)
+    assert report["prediction"]["operations"] == 2 * 128 * 128 * 4096
+
+
+@tegula.jit
+def squares(x, n):
+    total = 0.0
+    for start in range(0, n, 1024):
+        row = tl.load(x + start + tl.arange(0, 1024))
+        total += tl.sum(row * row)
+    tl.store(x, total)
+
+
+def test_a_deferred_sum_is_one_finding():
+    report = report_of(squares.warmup(tl.float32, 1 << 16, grid=(4096,)))
+    (text,) = (x["text"] for x in report["findings"] if x["kind"] == "reduce")
+    assert text.startswith("each thread keeps its own sum; after the loop, 128 along axis 0")
+
+
+@tegula.jit
 def _total(row):
     return tl.sum(tl.softmax(row, 0))
 

@@ -41,6 +41,10 @@ struct Product {
   bool usesTensorMemory() const {
     return instruction && instruction->usesTensorMemory;
   }
+  /// Of an operand: two if they have four bits.
+  unsigned getNumbersPerElement() const {
+    return instruction && instruction->operands == MatrixType::F4 ? 2 : 1;
+  }
   /// All operands but the addend.
   llvm::SmallVector<Matrix, 4> getInputs() const;
   mlir::Value getOperand(Matrix matrix) const {

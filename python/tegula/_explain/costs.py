@@ -74,14 +74,13 @@ class Appraiser:
 
     def _find_small_tiles(self, dot: Facts, gain: float) -> Iterator[Finding]:
         prediction = self.prediction
-        *sides, depth = dot["extents"]
-        growth = _GOOD_TILE / math.prod(sides)
+        growth = _GOOD_TILE / math.prod(dot["extents"][:-1])
         # Larger tiles mean fewer programs.
         if growth >= 4 and prediction.programs >= self._model.multiprocessors * min(growth, 4):
             help = "use larger tiles, such as 128 x 128 with 128 bytes along K"
             # The traffic falls with the tiles' sides. Something else may limit the kernel then.
             most = 1 - 1 / math.sqrt(growth)
-        elif depth * dot["operand_bytes"] < _GOOD_STEP_BYTES:
+        elif dot["depth_bytes"] < _GOOD_STEP_BYTES:
             help, most = "use tiles of 128 bytes along K", _LARGE_SHARE
         else:
             return

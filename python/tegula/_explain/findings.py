@@ -161,7 +161,7 @@ class Reader:
 
     def findings(self, remarks: Sequence[Facts]) -> Iterator[Finding]:
         for op in self._ops:
-            if op["op"] != "await":
+            if op["op"] != "await" and not self._is_part_of_deferred_sum(op):
                 yield _finding(op, *self._describe(op))
                 yield from (_finding(op, *problem) for problem in self._problems(op))
         for remark in remarks:
@@ -176,6 +176,18 @@ class Reader:
         """Whether one of these ops comes from the same expression."""
         stack = list(map(list, place["stack"]))
         return any(op["op"] in names and op["stack"] == stack for op in self._ops)
+
+    def _list_reductions_at(self, op: Facts) -> list[Facts]:
+        return [
+            x for x in self._ops if x["op"] == op["op"] == "reduce" and x["stack"] == op["stack"]
+        ]
+
+    def _is_part_of_deferred_sum(self, op: Facts) -> bool:
+        """A thread sums its own part in a shape that the user never wrote."""
+        return any(
+            x["loops"] < op["loops"] and x["lanes"] * x["warps"] > op["lanes"] * op["warps"] == 1
+            for x in self._list_reductions_at(op)
+        )
 
     def _describe(self, op: Facts) -> tuple[str, str]:
         match name := op["op"]:
@@ -196,6 +208,11 @@ class Reader:
             case "launch":
                 return name, f"starts `{op['child']}`; registers and spills are the most of both"
             case "reduce" | "scan":
+                if any(map(self._is_part_of_deferred_sum, self._list_reductions_at(op))):
+                    return (
+                        name,
+                        f"each thread keeps its own sum; after the loop, {_combination(op)}",
+                    )
                 return name, _combination(op)
             case "gather":
                 return "shared", f"a gather of {tile(op)} from shared memory; {_BY_DATA}"
