@@ -108,7 +108,9 @@ def test_a_listed_configuration_is_correct_and_fits(device, dtype, config):
     kernel = tegula.autotune([config], key=[])(matmul)[grid](a, b, c, M, N, K)
     assert torch.equal(c.double(), a.double() @ b.double().T)
     m, n, k = config.kwargs.values()
-    in_flight = config.num_stages if kernel.metadata.target.startswith("sm_") else 1
+    # The others keep their second stage in registers.
+    target = kernel.metadata.target
+    in_flight = config.num_stages if target.startswith("sm_") and target != "sm_75" else 1
     assert in_flight * (m + n) * k * a.itemsize <= tegula.options().shared_bytes
 
 

@@ -154,8 +154,10 @@ def test_dot_scaled(left, right, packs_k):
 @pytest.mark.parametrize("format", ["e2m1", "e5m2"])
 @pytest.mark.parametrize(("depth", "group"), [(128, 32), (96, 32), (96, 48)])
 def test_dot_scaled_of_odd_sizes_with_scales_on_one_side(depth, group, format):
-    (a, x), (b, y) = (microscaled(rows, depth, format, True, rows) for rows in (100, 144))
-    scales = integers((144, depth // group), 125, 129, torch.uint8)
+    # sm_75 multiplies bfloat16 as float32, for which the larger tiles leave no room.
+    sizes = (36, 80) if tegula.options().target == "sm_75" else (100, 144)
+    (a, x), (b, y) = (microscaled(rows, depth, format, True, rows) for rows in sizes)
+    scales = integers((sizes[1], depth // group), 125, 129, torch.uint8)
 
     def product(a, b, scales):
         return tl.dot_scaled(a, None, format, b.T, scales, format)
