@@ -102,8 +102,9 @@ class Positions:
             is_ir = stage in ("planned", "block", "llir")
             return quote(path)[1:-1].encode() if is_ir else _escape_in_octal(path)
 
-        # As MLIR, LLVM, an assembler and AMD's comments spell a position.
-        head = rb'%s"?:|\b(?:line|scopeLine): |\.loc\s+\d+ ' % _ANY_FILE
+        head = rb'%s"?:' % _ANY_FILE  # As MLIR and AMD's comments spell a position.
+        if stage not in ("planned", "block"):
+            head += rb"|\b(?:line|scopeLine): |\.loc\s+\d+ "  # As LLVM and an assembler do.
         place = rb"(?P<head>%s)(?P<line>\d+)(?:(?P<gap>:|, column: | )(?P<column>\d+))?" % head
         # The name in an assertion's message is data of a fixed size, and stays.
         name = rb'%s(?="|:\d+:\d)' % _ANY_FILE
