@@ -1,7 +1,8 @@
 """Shares one GPU among many processes, which get ready at once and are timed one at a time.
 
 A team has a worker for each build, and takes one case after another. When all its workers are
-ready, every other team is stopped, and they take turns, so that each meets the same clocks.
+ready, every other team is stopped, and they take turns, so that each meets the same clocks. The
+order is drawn anew for each round, since a hot turn slows the next.
 """
 
 import contextlib
@@ -9,6 +10,7 @@ import fcntl
 import itertools
 import multiprocessing
 import os
+import random
 import signal
 import sys
 import tempfile
@@ -184,6 +186,7 @@ def run_cases(
                 with _locked(Path(scratch)), _stopped(others):
                     turns = itertools.count()
                     while ready:
+                        random.shuffle(ready)
                         ready = [worker for worker in ready if worker.take_turn(next(turns) == 0)]
             records = {name: each for worker in team for name, each in worker.finish().items()}
             with reporting:
