@@ -48,7 +48,7 @@ def test_values_leave_the_branch():
     data = (torch.arange(2048, device=DEVICE) % 13).float()
     table = torch.tensor([data[shift:].data_ptr() for shift in (4, 1, 0)], device=DEVICE)
     out = torch.empty(512, device=DEVICE)
-    kernel = sum_groups[(1,)](table, out, 3, 512)
+    kernel = sum_groups[(1,)](table, out, 3, 512, num_warps=2)
     assert_same(out, sum(data[shift:][:1536].view(3, 512).sum(0) for shift in (4, 1, 0)))
     assert "each_multiple_of" in kernel.asm["block"]
 
