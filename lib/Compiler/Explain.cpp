@@ -167,11 +167,11 @@ void Reader::readProduct(Operation *op) {
   facts["shared_operands"] =
       llvm::count_if(op->getOperands().take_front(2).getTypes(),
                      llvm::IsaPred<block::BufferType>);
-  facts["depth_bytes"] =
-      getExtents(op).back() * tile::getElementBytes(block::getTile(
-                                  product.getOperand(Matrix::B).getType()));
-  facts["warp_copies"] = 1U << llvm::count(layout.warps, 0);
   SmallVector<int64_t> extents(getExtents(op));
+  facts["depth_bytes"] =
+      extents.back() * tile::getElementBytes(block::getTile(
+                           product.getOperand(Matrix::B).getType()));
+  facts["warp_copies"] = 1U << llvm::count(layout.warps, 0);
   extents.back() *= product.getNumbersPerElement();
   facts["extents"] = Array(extents);
   if (!row)
@@ -180,12 +180,10 @@ void Reader::readProduct(Operation *op) {
   unsigned n = row->n;
   while (n < row->asyncMaxN && axes.at(1, n) & layout.getRegisterMask())
     n *= 2;
-  facts["instruction_shape"] =
-      Array{row->m,
-            row->isAsync()
-                ? std::min<uint64_t>(n, llvm::alignTo(getExtents(op)[1], 16))
-                : n,
-            row->k * product.getNumbersPerElement()};
+  facts["instruction_shape"] = Array{
+      row->m,
+      row->isAsync() ? std::min<uint64_t>(n, llvm::alignTo(extents[1], 16)) : n,
+      row->k * product.getNumbersPerElement()};
 }
 
 void Reader::readCombination(Operation *op, unsigned axis) {

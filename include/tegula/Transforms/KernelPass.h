@@ -28,6 +28,14 @@ private:
   }
 };
 
+/// The ops in an op or a block, as a list that stays valid while that changes.
+template <typename Op>
+llvm::SmallVector<Op> collect(auto &root) {
+  llvm::SmallVector<Op> ops;
+  root.walk([&](Op op) { ops.push_back(op); });
+  return ops;
+}
+
 /// What the pass of that name does.
 void simplify(mlir::func::FuncOp kernel, Settings &settings);
 /// Gives a new loop, before `loop`, that does `copies` of its iterations at a

@@ -69,13 +69,6 @@ private:
 };
 } // namespace
 
-template <typename Op>
-static SmallVector<Op> collect(Block &block) {
-  SmallVector<Op> ops;
-  block.walk([&](Op op) { ops.push_back(op); });
-  return ops;
-}
-
 static ArrayRef<int64_t> getColumns(Operation *op) {
   return op->getAttrOfType<DenseI64ArrayAttr>(block::kColumnsAttr);
 }

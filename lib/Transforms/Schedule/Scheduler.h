@@ -7,14 +7,6 @@
 
 namespace tegula::scheduler {
 
-/// A list that stays valid while the kernel changes.
-template <typename Op>
-llvm::SmallVector<Op> collect(mlir::func::FuncOp kernel) {
-  llvm::SmallVector<Op> ops;
-  kernel.walk([&](Op op) { ops.push_back(op); });
-  return ops;
-}
-
 // Stages.cpp: which ops of a loop move to another iteration.
 
 /// Whether the loop has products, or loads for them.

@@ -148,6 +148,27 @@ def _combination(op: Facts) -> str:
     return f"{tile(op)} along axis {op['axis']}, {where}{partials}"
 
 
+def _is_within_threads(reduce: Facts) -> bool:
+    return bool(reduce["lanes"] == reduce["warps"] == 1)
+
+
+def _find_deferred_sums(ops: list[Facts]) -> set[str]:
+    """The stacks of sums whose threads meet only after a loop.
+
+    Inside it, each sums its own part, in a shape that the user never wrote.
+    """
+    reductions = [(repr(op["stack"]), op) for op in ops if op["op"] == "reduce"]
+    depths: dict[str, int] = {}
+    for stack, op in reductions:
+        if _is_within_threads(op):
+            depths[stack] = max(depths.get(stack, 0), op["loops"])
+    return {
+        stack
+        for stack, op in reductions
+        if not _is_within_threads(op) and op["loops"] < depths.get(stack, 0)
+    }
+
+
 class Reader:
     """Words the facts of one kernel."""
 
@@ -158,10 +179,11 @@ class Reader:
             op for op in ops if op["op"] != "load" or op.get("is_ahead") or op["stack"] not in ahead
         ]
         self._chip = chip
+        self._deferred = _find_deferred_sums(ops)
 
     def findings(self, remarks: Sequence[Facts]) -> Iterator[Finding]:
         for op in self._ops:
-            if op["op"] != "await" and not self._is_part_of_deferred_sum(op):
+            if op["op"] != "await" and not (self._is_deferred(op) and _is_within_threads(op)):
                 yield _finding(op, *self._describe(op))
                 yield from (_finding(op, *problem) for problem in self._problems(op))
         for remark in remarks:
@@ -177,17 +199,8 @@ class Reader:
         stack = list(map(list, place["stack"]))
         return any(op["op"] in names and op["stack"] == stack for op in self._ops)
 
-    def _list_reductions_at(self, op: Facts) -> list[Facts]:
-        return [
-            x for x in self._ops if x["op"] == op["op"] == "reduce" and x["stack"] == op["stack"]
-        ]
-
-    def _is_part_of_deferred_sum(self, op: Facts) -> bool:
-        """A thread sums its own part in a shape that the user never wrote."""
-        return any(
-            x["loops"] < op["loops"] and x["lanes"] * x["warps"] > op["lanes"] * op["warps"] == 1
-            for x in self._list_reductions_at(op)
-        )
+    def _is_deferred(self, op: Facts) -> bool:
+        return op["op"] == "reduce" and repr(op["stack"]) in self._deferred
 
     def _describe(self, op: Facts) -> tuple[str, str]:
         match name := op["op"]:
@@ -208,7 +221,7 @@ class Reader:
             case "launch":
                 return name, f"starts `{op['child']}`; registers and spills are the most of both"
             case "reduce" | "scan":
-                if any(map(self._is_part_of_deferred_sum, self._list_reductions_at(op))):
+                if self._is_deferred(op):
                     return (
                         name,
                         f"each thread keeps its own sum; after the loop, {_combination(op)}",
